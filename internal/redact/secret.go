@@ -22,3 +22,10 @@ func (s Secret) LogValue() slog.Value { return slog.StringValue(hidden) }
 
 // MarshalText hides the value from JSON and YAML.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }
+
+// UnmarshalText reads a configured credential and has Text mask it from then on.
+func (s *Secret) UnmarshalText(text []byte) error {
+	*s = Secret(text)
+	Learn(string(text))
+	return nil
+}
