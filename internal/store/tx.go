@@ -1,0 +1,112 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/lib/pq"
+
+	"deputy/internal/incident"
+	"deputy/internal/redact"
+)
+
+// A Tx is a transaction that can also log events and ask for jobs.
+type Tx struct {
+	*sqlx.Tx
+	Now  time.Time
+	jobs []Job
+}
+
+// Tx runs fn and commits. Inside a job, it commits only while the job still
+// holds its lease. After a deadlock fn runs again, so it must change nothing outside.
+func (s *Store) Tx(ctx context.Context, fn func(tx *Tx) error) error {
+	for try := 1; ; try++ {
+		err := s.transact(ctx, s.DB, nil, func(tx *Tx) error {
+			if err := fn(tx); err != nil {
+				return err
+			}
+			return checkLease(ctx, tx)
+		})
+		if failed, ok := errors.AsType[*pq.Error](err); !ok || failed.Code.Name() != "deadlock_detected" || try == 3 {
+			return err
+		}
+	}
+}
+
+// Read runs fn on one snapshot of the database.
+func (s *Store) Read(ctx context.Context, fn func(tx *Tx) error) error {
+	return s.transact(ctx, s.DB, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, fn)
+}
+
+func (s *Store) transact(ctx context.Context, db *sqlx.DB, opts *sql.TxOptions, fn func(tx *Tx) error) error {
+	begun, err := db.BeginTxx(ctx, opts)
+	if err != nil {
+		return fmt.Errorf("begin: %w", err)
+	}
+	defer func() { _ = begun.Rollback() }()
+	tx := &Tx{Tx: begun, Now: s.Now()}
+	if err := fn(tx); err != nil {
+		return err
+	}
+	if err := s.want(ctx, tx); err != nil {
+		return err
+	}
+	return begun.Commit()
+}
+
+// Record masks an event's text, appends it to the log and returns its id. Data,
+// which may be nil, is stored as JSON and must be masked already.
+func (tx *Tx) Record(ctx context.Context, e incident.Event, data any) (int64, error) {
+	err := tx.GetContext(ctx, &e.ID, `
+		INSERT INTO events (incident_id, at, kind, actor, text, data) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id`,
+		e.Incident, tx.Now, e.Kind, redact.Text(e.Actor), redact.Text(e.Text), JSON[any]{data})
+	if err != nil {
+		return 0, fmt.Errorf("record %s: %w", e.Kind, err)
+	}
+	return e.ID, nil
+}
+
+// Record logs an event that goes with no other change.
+func (s *Store) Record(ctx context.Context, e incident.Event, data any) error {
+	return s.Tx(ctx, func(tx *Tx) error {
+		_, err := tx.Record(ctx, e, data)
+		return err
+	})
+}
+
+// JSON is a value kept in a json column.
+type JSON[T any] struct{ V T }
+
+// Value implements driver.Valuer.
+func (j JSON[T]) Value() (driver.Value, error) {
+	text, err := json.Marshal(j.V)
+	return string(text), err
+}
+
+// Scan implements sql.Scanner.
+func (j *JSON[T]) Scan(src any) error {
+	text, ok := src.([]byte)
+	if !ok {
+		return fmt.Errorf("want a json column, got %T", src)
+	}
+	return json.Unmarshal(text, &j.V)
+}
+
+// SelectJSON returns the values of a query's one json column.
+func SelectJSON[T any](ctx context.Context, q sqlx.QueryerContext, query string, args ...any) ([]T, error) {
+	var rows []JSON[T]
+	if err := sqlx.SelectContext(ctx, q, &rows, query, args...); err != nil {
+		return nil, err
+	}
+	values := make([]T, len(rows))
+	for i, row := range rows {
+		values[i] = row.V
+	}
+	return values, nil
+}

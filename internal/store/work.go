@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/lib/pq"
+)
+
+// Work runs jobs until ctx ends. Those in hand then get ten seconds to finish;
+// any that do not are cancelled and left for another replica.
+func (s *Store) Work(ctx context.Context) error {
+	for _, k := range s.kinds {
+		if k.Standing {
+			if err := s.Wake(ctx, Job{Kind: k.Name}); err != nil {
+				return fmt.Errorf("start %s: %w", k.Name, err)
+			}
+		}
+	}
+	lasting := context.WithoutCancel(ctx)
+	if err := s.river.Start(lasting); err != nil {
+		return fmt.Errorf("start jobs: %w", err)
+	}
+	for failing := false; ctx.Err() == nil; {
+		err := s.reconcile(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			s.Log.Error("cannot read jobs from Postgres; trying on", "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-ctx.Done():
+		case <-time.After(200 * time.Millisecond):
+		}
+	}
+	for _, stop := range []func(context.Context) error{s.river.Stop, s.river.StopAndCancel} {
+		grace, cancel := context.WithTimeout(lasting, 10*time.Second)
+		err := stop(grace)
+		cancel()
+		if err == nil {
+			break
+		}
+	}
+	return nil
+}
+
+// reconcile dispatches timers that have come due, jobs whose replica died, and
+// jobs whose summons went unanswered.
+func (s *Store) reconcile(ctx context.Context) error {
+	return s.transact(ctx, s.Quick, nil, func(tx *Tx) error {
+		var due []Job
+		err := tx.SelectContext(ctx, &due, `
+			UPDATE work SET dispatched_at = now() WHERE (kind, subject) IN (
+				SELECT kind, subject FROM work
+				WHERE kind = ANY($2) AND (lease_until < now() OR lease_until IS NULL AND due_at <= $1)
+					AND (dispatched_at IS NULL OR dispatched_at < now() - interval '10 seconds')
+				FOR UPDATE SKIP LOCKED)
+			RETURNING kind, subject, priority`, tx.Now, s.known())
+		if err != nil {
+			return err
+		}
+		return s.dispatch(ctx, tx, due)
+	})
+}
+
+func (s *Store) known() pq.StringArray { return slices.Collect(maps.Keys(s.kinds)) }
+
+// Settle waits until no job is running or due. Work must be running.
+func (s *Store) Settle(ctx context.Context) error {
+	for wait := time.Millisecond; ; wait = min(wait+time.Millisecond, 10*time.Millisecond) {
+		var jobs struct{ Busy, Unsent int }
+		err := s.Quick.GetContext(ctx, &jobs, `
+			SELECT count(*) AS busy, count(*) FILTER (WHERE lease_until IS NULL AND dispatched_at IS NULL) AS unsent
+			FROM work WHERE kind = ANY($2) AND (lease_until IS NOT NULL OR due_at <= $1)`, s.Now(), s.known())
+		if err == nil && jobs.Unsent > 0 {
+			err = s.reconcile(ctx)
+		}
+		if err != nil || jobs.Busy == 0 {
+			return err
+		}
+		time.Sleep(wait)
+	}
+}
