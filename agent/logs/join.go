@@ -1,0 +1,3 @@
+package logs
+
+func join(shapes []*shape) []*shape { return shapes }

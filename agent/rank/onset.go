@@ -1,0 +1,99 @@
+package rank
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// A vote is one piece of evidence's opinion of when the trouble began.
+type vote struct {
+	at     time.Time
+	weight float64
+}
+
+// findOnset returns the moment on which the strongest evidence agrees, or else the alert's.
+func (e *estate) findOnset() (onset time.Time, found bool) {
+	var votes []vote
+	for _, s := range e.services {
+		first := len(votes)
+		for _, t := range s.tracks {
+			if i, sh := t.ownOnset(); sh.weight > 0.1 {
+				votes = append(votes, vote{time.Unix(t.Times[i], 0), sh.weight * nearness(t.Times[i]-e.alertAt.Unix(), t.step)})
+			}
+		}
+		votes = append(votes, e.logVotes(s)...)
+		for i := first; s.alerted && i < len(votes); i++ {
+			votes[i].weight *= 1.3
+		}
+	}
+	for _, f := range e.findings {
+		if f.Weight >= 0.5 && !f.Since.IsZero() {
+			votes = append(votes, vote{f.Since, f.Weight * nearness(f.Since.Unix()-e.alertAt.Unix(), 60)})
+		}
+	}
+	if len(votes) == 0 {
+		return e.alertAt, false
+	}
+	slices.SortStableFunc(votes, func(a, b vote) int { return cmp.Compare(b.weight, a.weight) })
+	votes = votes[:min(len(votes), 8)]
+	slices.SortStableFunc(votes, func(a, b vote) int { return a.at.Compare(b.at) })
+	var total, sum float64
+	for _, v := range votes {
+		total += math.Pow(v.weight, 4)
+	}
+	for _, v := range votes {
+		// Effects trail their cause, so the onset is early among the votes.
+		if sum += math.Pow(v.weight, 4); sum >= 0.35*total {
+			onset = v.at
+			break
+		}
+	}
+	return onset.In(e.alertAt.Location()), true
+}
+
+// nearness discounts a move by how long before or after the alert it came.
+func nearness(offset, step int64) float64 {
+	x := float64(offset) / float64(max(lookBack, 4*step))
+	if offset > 0 {
+		x = float64(max(0, offset-step)) / float64(max(300, 2*step))
+	}
+	return 1 / (1 + x*x)
+}
+
+// ownOnset finds where the series leaves its usual level for the longest, and measures it there.
+func (t *track) ownOnset() (int, shift) {
+	at, best := 0, shift{}
+	for _, way := range [...]struct{ sign, weight float64 }{{1, t.rise}, {-1, t.fall}} {
+		if way.weight == 0 {
+			continue
+		}
+		var peak float64
+		for _, v := range t.Values[t.early:] {
+			peak = max(peak, way.sign*(v-t.usual.level))
+		}
+		noise := t.noise(t.usual, way.sign > 0, t.usual.level+way.sign*peak)
+		if peak <= 2*noise {
+			continue
+		}
+		// The stretch with the most samples beyond the bar, less those within it.
+		bar := max(2*noise, math.Sqrt(peak*noise)/2)
+		var start, from, run, longest int
+		for i := t.early; i < len(t.Values); i++ {
+			if run <= 0 {
+				from, run = i, 0
+			}
+			if run--; way.sign*(t.Values[i]-t.usual.level) > bar {
+				run += 2
+			}
+			if run >= longest && run > 0 {
+				start, longest = from, run
+			}
+		}
+		if sh := t.measure(start, t.usual); sh.weight > best.weight {
+			at, best = start, sh
+		}
+	}
+	return at, best
+}
