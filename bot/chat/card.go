@@ -22,7 +22,7 @@ type Span struct {
 	Mention string
 }
 
-// A Line is a paragraph.
+// A Line is a paragraph. Outside Preformatted blocks, a line break in it shows as a space.
 type Line []Span
 
 // T is plain text.
@@ -55,7 +55,7 @@ type Block struct {
 }
 
 // MaxWhole is how many characters of Whole blocks every platform can show on
-// one card, whatever the characters are.
+// one card, whatever the characters are. Card.WholeSize counts them.
 const MaxWhole = 1500
 
 // A Tone colours a card.

@@ -105,3 +105,9 @@ type Reply struct {
 type Handler interface {
 	Handle(ctx context.Context, r Request) Reply
 }
+
+// HandlerFunc makes a Handler of a function.
+type HandlerFunc func(ctx context.Context, r Request) Reply
+
+// Handle calls f.
+func (f HandlerFunc) Handle(ctx context.Context, r Request) Reply { return f(ctx, r) }
