@@ -1,0 +1,111 @@
+package diagnose
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+
+	"deputy/internal/incident"
+)
+
+// choose picks the suspect to accuse and its fix, which may be none. It moves
+// on to a close second only when every fitting fix of the first was ruled out.
+func (c Case) choose(suspects []incident.Suspect) (int, incident.Option) {
+	for i, s := range first(suspects, citedSuspects) {
+		if i > 0 && (s.Score < suspects[0].Score/2 || s.ExplainedBy != "") {
+			continue
+		}
+		fitting := c.fitting(s)
+		if len(fitting) > 0 && fitting[0].Tried != incident.RuledOutHere {
+			return i, fitting[0]
+		}
+		if i == 0 && len(fitting) == 0 {
+			break
+		}
+	}
+	return 0, incident.Option{}
+}
+
+var triedOrder = map[incident.Tried]int{incident.HeldBefore: -1, incident.FailedBefore: 1, incident.RuledOutHere: 2}
+
+// fitting lists the options that could mend what is wrong with a suspect, best first.
+func (c Case) fitting(s incident.Suspect) []incident.Option {
+	var fitting []incident.Option
+	add := func(fits func(incident.Option) bool) {
+		for _, o := range c.Options {
+			if fits(o) {
+				fitting = append(fitting, o)
+			}
+		}
+	}
+	change := c.blamed(s)
+	if change != nil {
+		add(func(o incident.Option) bool { return o.ChangeID != "" && o.ChangeID == change.ID })
+		for _, kind := range undoKinds[change.Kind] {
+			add(func(o incident.Option) bool { return o.Service == change.Service && o.Kind == kind && o.ChangeID == "" })
+		}
+	}
+	for _, kind := range remedies(s, change != nil) {
+		add(func(o incident.Option) bool { return o.Service == s.Service && o.Kind == kind })
+	}
+	// A fix that held in a similar incident fits by that fact, unless a change calls for its own undoing.
+	add(func(o incident.Option) bool {
+		undoes := o.Kind == incident.Rollback || o.Kind == incident.Revert
+		return o.Service == s.Service && o.Tried == incident.HeldBefore && !undoes && (change == nil || o.Kind == incident.Custom)
+	})
+	slices.SortStableFunc(fitting, func(a, b incident.Option) int { return cmp.Compare(triedOrder[a.Tried], triedOrder[b.Tried]) })
+	return fitting
+}
+
+var undoKinds = map[incident.ChangeKind][]incident.ActionKind{
+	incident.Deploy:       {incident.Rollback},
+	incident.Migration:    {incident.Rollback},
+	incident.Flag:         {incident.Revert},
+	incident.ConfigChange: {incident.Revert},
+	incident.Scaling:      {incident.Revert, incident.Scale},
+	incident.OtherChange:  {incident.Revert},
+}
+
+var outOfMemory = regexp.MustCompile(`(?i)out ?of ?memory|\boom(-?kill\w*)?\b`)
+
+// remedies lists the kinds of action that the symptoms call for, strongest symptom first.
+func remedies(s incident.Suspect, changed bool) []incident.ActionKind {
+	if f := finding(s); f != nil {
+		return f.Mends
+	}
+	var kinds []incident.ActionKind
+	for _, r := range telling(s) {
+		switch {
+		case r.Finding != nil:
+			kinds = append(kinds, r.Finding.Mends...)
+		case r.Signal == incident.SignalRestarts, r.Signal == incident.SignalMemory && r.Rose,
+			r.Signal == incident.SignalLog && outOfMemory.MatchString(r.Text):
+			if !changed { // a restart would bring the same change back up
+				kinds = append(kinds, incident.Restart)
+			}
+		case r.Rose && (r.Signal == incident.SignalCPU || r.Signal == incident.SignalBacklog || r.Signal == incident.SignalTraffic):
+			kinds = append(kinds, incident.Scale)
+		}
+	}
+	return kinds
+}
+
+// finding returns the fault that a platform states as a cause, if there is one.
+func finding(s incident.Suspect) *incident.Finding {
+	for _, r := range s.Reasons {
+		if r.Finding != nil && r.Finding.Weight >= 0.5 {
+			return r.Finding
+		}
+	}
+	return nil
+}
+
+// telling returns a suspect's symptoms, without those too faint beside the strongest to act on.
+func telling(s incident.Suspect) []incident.Reason {
+	symptoms := slices.DeleteFunc(slices.Clone(s.Reasons), func(r incident.Reason) bool { return r.Signal == incident.SignalChange })
+	strongest := 0.0
+	for _, r := range symptoms {
+		strongest = max(strongest, r.Weight)
+	}
+	return slices.DeleteFunc(symptoms, func(r incident.Reason) bool { return r.Weight < strongest/3 })
+}
