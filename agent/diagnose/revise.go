@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"deputy/agent/review"
 	"deputy/internal/incident"
 )
 
@@ -109,12 +110,23 @@ func (r *revision) conclude(arguments string) (problem string) {
 	if problem != "" {
 		return problem
 	}
-	if v, ok := r.verdict(); ok && (service != r.rules.Service || option.ID != r.rules.Option) {
-		r.declined = fmt.Errorf("it differed from a check in the runbook %s, which takes precedence", v.Runbook)
-		return ""
+	if service != r.rules.Service || option.ID != r.rules.Option {
+		r.declined = r.mayNotDiffer()
 	}
 	r.revised = r.build(said, service, option, claims)
 	return ""
+}
+
+// mayNotDiffer says why the model may not depart from the rules in this case, if so.
+func (r *revision) mayNotDiffer() error {
+	if v, ok := r.verdict(); ok {
+		return fmt.Errorf("it differed from a check in the runbook %s, which takes precedence", v.Runbook)
+	}
+	// A swayed model could otherwise displace the right fix, even by choosing none.
+	if places := review.PlantedIn(r.Incident, r.Alerts, r.evidence); len(places) > 0 {
+		return fmt.Errorf("it differed from the rules, and text in %s reads like an instruction", list(places))
+	}
+	return nil
 }
 
 // incriminates reports whether a claim rests on something observed about the

@@ -153,9 +153,22 @@ func (c Case) afterOnset(ch incident.Change) bool {
 	return !c.Ranking.Onset.IsZero() && ch.At.After(c.Ranking.Onset.Add(onsetSlack))
 }
 
+// The weight from which a change is blamed. It takes more when the symptoms, such as a leak or an overload, are a cause in themselves.
+const faintChange, plainChange = 0.3, 0.55
+
 // blame returns the index of the reason that holds the suspect's likeliest change, or -1.
 func (c Case) blame(s incident.Suspect) int {
-	return slices.IndexFunc(s.Reasons, func(r incident.Reason) bool { return r.Change != nil && !c.afterOnset(*r.Change) })
+	if len(s.Reasons) == 0 {
+		return -1
+	}
+	least := faintChange
+	if finding(s) == nil && len(remedies(s, false)) > 0 {
+		least = plainChange
+	}
+	least = min(least, s.Reasons[0].Weight/2)
+	return slices.IndexFunc(s.Reasons, func(r incident.Reason) bool {
+		return r.Change != nil && r.Weight >= least && !c.afterOnset(*r.Change)
+	})
 }
 
 func (c Case) blamed(s incident.Suspect) *incident.Change {
