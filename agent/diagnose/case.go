@@ -60,11 +60,12 @@ func (c Case) services() []string {
 	})
 }
 
-func (c Case) option(id string) (incident.Option, bool) {
+// option returns the option with this id, or the zero one.
+func (c Case) option(id string) incident.Option {
 	if i := slices.IndexFunc(c.Options, func(o incident.Option) bool { return o.ID == id }); i >= 0 {
-		return c.Options[i], true
+		return c.Options[i]
 	}
-	return incident.Option{}, false
+	return incident.Option{}
 }
 
 // A Ledger holds one incident's evidence.

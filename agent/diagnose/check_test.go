@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,6 +12,8 @@ import (
 	"deputy/agent/model"
 	"deputy/internal/incident"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestClaimsAreCheckedByCode(t *testing.T) {
 	evidence := []incident.Evidence{

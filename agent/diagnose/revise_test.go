@@ -158,6 +158,9 @@ func TestModelTextIsCheckedMaskedAndFreeOfLinks(t *testing.T) {
 		strings.Contains(text, "example") || strings.Contains(text, "canary") || strings.Contains(text, "99") {
 		t.Errorf("dropped %d of %q: %s", d.Dropped, text, d.Remark)
 	}
+	if want := "The error rate rose \ufffd from 0.2% to 27% [link] [link]"; d.Claims[0].Text != want {
+		t.Errorf("got %q", d.Claims[0].Text)
+	}
 }
 
 func TestModerationIsNotSentTheSameTextAgain(t *testing.T) {

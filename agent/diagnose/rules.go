@@ -37,7 +37,7 @@ func Rules(ctx context.Context, c Case, ledger Ledger) (incident.Diagnosis, erro
 // verdict returns the first runbook verdict whose fix has not been ruled out.
 func (c Case) verdict() (incident.Verdict, bool) {
 	for _, v := range c.Verdicts {
-		if o, _ := c.option(v.Option); o.Tried != incident.RuledOutHere {
+		if c.option(v.Option).Tried != incident.RuledOutHere {
 			return v, true
 		}
 	}
@@ -45,7 +45,7 @@ func (c Case) verdict() (incident.Verdict, bool) {
 }
 
 func (c Case) follow(d *incident.Diagnosis, v incident.Verdict) {
-	o, _ := c.option(v.Option)
+	o := c.option(v.Option)
 	d.Service, d.Cause, d.Option, d.Settled, d.Confidence = v.Service, v.Cause, o.ID, v.Settled, incident.HighConfidence
 	d.Change = c.undoneBy(o)
 	for _, e := range c.Context {
@@ -69,8 +69,7 @@ func (c Case) accusable(suspects []incident.Suspect) bool {
 	if len(suspects) == 0 {
 		return false
 	}
-	_, named := noteOn(c.notes(), suspects[0].Service)
-	return named || c.standsOut() && len(suspects[0].Reasons) > 0
+	return pointTo(c.notes(), suspects[0].Service) || c.standsOut() && len(suspects[0].Reasons) > 0
 }
 
 func (c Case) accuse(d *incident.Diagnosis, evidence []incident.Evidence) {

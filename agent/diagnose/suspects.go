@@ -29,16 +29,16 @@ func (c Case) notes() []incident.Evidence {
 	return notes
 }
 
-// noteOn returns the newest note that names the service, unless that note clears it.
-func noteOn(notes []incident.Evidence, service string) (incident.Evidence, bool) {
+// pointTo reports whether a note names the service, and the newest that does so does not clear it.
+func pointTo(notes []incident.Evidence, service string) bool {
 	for _, note := range notes {
 		for _, clause := range clauseBreak.Split(note.Text, -1) {
 			if names(clause, service) {
-				return note, !clearing.MatchString(clause)
+				return !clearing.MatchString(clause)
 			}
 		}
 	}
-	return incident.Evidence{}, false
+	return false
 }
 
 var clauseBreak = regexp.MustCompile(`[.,;!]\s|\n|\sbut\s`)
@@ -55,7 +55,7 @@ func (c Case) suspects() []incident.Suspect {
 			}
 		}
 		for _, service := range c.services() {
-			if _, named := noteOn(notes, service); !named {
+			if !pointTo(notes, service) {
 				continue
 			}
 			if i := indexOf(suspects, service); i >= 0 {

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/segmentio/encoding/json"
+
 	"deputy/internal/incident"
 )
 
@@ -20,8 +22,8 @@ type group struct {
 }
 
 type groupedAlert struct {
-	Status      string            `json:"status"`
-	Labels      map[string]string `json:"labels"`
+	Status      string   `json:"status"`
+	Labels      labelSet `json:"labels"`
 	Annotations struct {
 		Summary     string `json:"summary"`
 		Description string `json:"description"`
@@ -31,6 +33,18 @@ type groupedAlert struct {
 	} `json:"annotations"`
 	StartsAt string `json:"startsAt"`
 	EndsAt   string `json:"endsAt"`
+}
+
+// A labelSet brings its own map, since the decoder would make one with room for 64 labels.
+type labelSet map[string]string
+
+func (l *labelSet) UnmarshalJSON(raw []byte) error {
+	labels := map[string]string{}
+	if _, err := json.Parse(raw, &labels, 0); err != nil {
+		return incident.Invalid("An alert's labels must be an object whose values are text.")
+	}
+	*l = labels
+	return nil
 }
 
 func groupDecoder(source string) func([]byte) (incident.Delivery, error) {
@@ -64,10 +78,10 @@ func (a groupedAlert) convert(source string) (incident.Alert, error) {
 }
 
 // keyOf identifies an alert by its labels, less those that only say which replica of the sender evaluated it.
-func keyOf(labels map[string]string, except ...string) string {
+func keyOf(labels map[string]string) string {
 	names := make([]string, 0, 32)
 	for name := range labels {
-		if name != "prometheus_replica" && name != "rule_replica" && name != "__replica__" && !slices.Contains(except, name) {
+		if name != "prometheus_replica" && name != "rule_replica" && name != "__replica__" {
 			names = append(names, name)
 		}
 	}

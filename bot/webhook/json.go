@@ -3,6 +3,7 @@ package webhook
 import (
 	"bytes"
 	"cmp"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -51,8 +52,14 @@ func unmarshal[T any](body []byte, into *T) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		want := map[reflect.Kind]string{reflect.String: "text", reflect.Int: "a whole number", reflect.Slice: "a list"}[wrong.Type.Kind()]
 		return incident.Invalid("%.100s must be %s.", cmp.Or(wrong.Field, "The body"), cmp.Or(want, "an object"))
+	} else if refusal, ok := errors.AsType[*incident.Refusal](err); ok {
+		return refusal
 	} else if err != nil {
-		return incident.Invalid("The body is not valid JSON: %.200s.", strings.TrimPrefix(err.Error(), "json: "))
+		// The standard library is slower, but says where and why.
+		if syntax, ok := errors.AsType[*stdjson.SyntaxError](stdjson.Unmarshal(body, new(struct{}))); ok {
+			err = fmt.Errorf("at byte %d, %w", syntax.Offset, syntax)
+		}
+		return incident.Invalid("The body is not valid JSON: %.200s.", err.Error())
 	}
 	return nil
 }

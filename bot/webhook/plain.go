@@ -56,9 +56,15 @@ func (p plainAlert) convert() (incident.Alert, error) {
 			a.Labels[name] = value
 		}
 	}
-	// The severity may rise while an alert fires, and is often left out of its end.
-	if a.Key = keyOf(a.Labels, "severity"); key != "" {
-		a.Key = digest(key, cmp.Or(a.Labels["env"], a.Labels["environment"]))
+	// An end is often typed apart from its firing: in another letter case, and with no severity.
+	identity := map[string]string{}
+	for name, value := range a.Labels {
+		if name != "severity" {
+			identity[name] = strings.ToLower(value)
+		}
+	}
+	if a.Key = keyOf(identity); key != "" {
+		a.Key = digest(key, cmp.Or(identity["env"], identity["environment"]))
 	}
 	return state{string(p.Status), "starts_at", either(p.StartsAt, p.StartsAtAM), "ends_at", either(p.EndsAt, p.EndsAtAM)}.apply(a)
 }

@@ -178,7 +178,7 @@ func TestHandWrittenBodiesWorkLikeCleanOnes(t *testing.T) {
 			t.Errorf("%s gave %+v", at, got)
 		}
 	}
-	if end := accepted(t, "alert", `{"name":"CartErrors","service":"cart","labels":{"shard":3},"severity":"high","status":"ok"}`).Alerts[0]; end.Firing || end.Key != want.Alerts[0].Key {
+	if end := accepted(t, "alert", `{"name":"CartErrors","service":"Cart","labels":{"shard":3},"severity":"high","status":"ok"}`).Alerts[0]; end.Firing || end.Key != want.Alerts[0].Key {
 		t.Errorf("%+v", end)
 	}
 	c := accepted(t, "change", `{"service":"cart","kind":"Feature Flag","key":"tax","old":10,"new":60}`).Changes[0]
@@ -208,7 +208,7 @@ func TestUptimeKuma(t *testing.T) {
 func TestBadInputNamesItsCause(t *testing.T) {
 	for _, tc := range [][3]string{
 		{"alert", ``, "must be a JSON object"},
-		{"alert", `{"name":"a"`, "not valid JSON"},
+		{"alert", `{"name":"a",}`, "at byte 13, invalid character '}'"},
 		{"alert", `{"name":"a"} {"name":"b"}`, "not valid JSON"},
 		{"alert", `[{"name":"a"},{}]`, "item 2: name is missing"},
 		{"alert", `{"name":"a","labels":[]}`, "labels must be an object"},
@@ -266,8 +266,15 @@ func FuzzRoutes(f *testing.F) {
 	})
 }
 
-// BenchmarkDecode compares the whole of decoding with encoding/json merely filling the same struct.
+// BenchmarkDecode compares the whole of decoding with encoding/json merely filling a struct.
 func BenchmarkDecode(b *testing.B) {
+	type plainGroup struct {
+		Alerts []struct {
+			Status, StartsAt, EndsAt string
+			Labels                   map[string]string
+			Annotations              struct{ Summary string }
+		}
+	}
 	for _, n := range []int{1, 100} {
 		alert := `{"status":"firing","labels":{"alertname":"CheckoutErrors","namespace":"shop","pod":"checkout-a","service":"checkout","severity":"critical"},` +
 			`"annotations":{"summary":"5xx ratio above 5% on checkout-a"},"startsAt":"2027-01-02T16:45:41.99226Z","endsAt":"0001-01-01T00:00:00Z",` +
@@ -278,7 +285,7 @@ func BenchmarkDecode(b *testing.B) {
 			decode func() error
 		}{
 			{"deputy", func() error { _, err := rt.read(body); return err }},
-			{"stdlib", func() error { return json.Unmarshal(body, new(group)) }},
+			{"stdlib", func() error { return json.Unmarshal(body, new(plainGroup)) }},
 		} {
 			b.Run(fmt.Sprintf("%d/%s", n, way.name), func(b *testing.B) {
 				b.SetBytes(int64(len(body)))

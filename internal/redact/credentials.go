@@ -109,7 +109,7 @@ func inURL(s string, i int) span {
 	if colon := strings.IndexByte(authority[:at], ':'); colon >= 0 && !strings.Contains(authority[:colon], "[") {
 		return span{i + colon + 1, i + at, "secret"}
 	}
-	if at >= 20 { // a token in the place of the user
+	if at >= 20 && !plainWord(authority[:at]) { // a token in the place of the user
 		return span{i, i + at, "secret"}
 	}
 	return span{}

@@ -35,7 +35,7 @@ var keyEndings = func() (table [32][]keyEnding) {
 	}
 	add(password, false, "password passwd passphrase")
 	add(password, true, "pwd cvv cvc ssn")
-	add(token, false, "secret token credential credentials signature secret_key_base")
+	add(token, false, "secret token credential credentials signature")
 	add(token, true, "pass sig")
 	add(header, false, "authorization cookie")
 	add(phoneKey, false, "phone phone_number phonenumber msisdn")
@@ -55,7 +55,23 @@ func kindOfKey(key string) keyKind {
 			return e.kind
 		}
 	}
+	if strings.HasSuffix(key, "_KEY") { // a variable, such as STRIPE_KEY; cache_key in a log is not one
+		return token
+	}
 	return notSecret
+}
+
+// unqualified drops what follows the telling word of a name such as DB_PASSWORD_2 or jwt.secret.old.
+func unqualified(key string) string {
+	i := strings.LastIndexAny(key, "_-.")
+	if i < 0 {
+		return key
+	}
+	switch strings.TrimRight(strings.ToLower(key[i+1:]), "0123456789") {
+	case "", "v", "old", "new", "previous", "value", "hash", "base", "b", "prod", "production", "staging":
+		return key[:i]
+	}
+	return key
 }
 
 // harmless reports a value that says something about a secret without being one.

@@ -8,7 +8,8 @@ import (
 // atSign finds the email address around the @ at i, or the password of a MySQL address.
 func atSign(s string, done, i int) span {
 	if strings.HasPrefix(s[i:], "@tcp(") {
-		start := done + strings.LastIndexAny(s[done:i], " \t\n\"'") + 1
+		start := max(done, i-200)
+		start += strings.LastIndexAny(s[start:i], " \t\n\"'") + 1
 		if colon := strings.IndexByte(s[start:i], ':'); colon >= 0 {
 			return span{start + colon + 1, i, "secret"}
 		}

@@ -31,7 +31,7 @@ func Text(s string) string {
 // Value masks the whole of a label, variable or flag whose key names a secret. Any other goes through Text.
 func Value(key, value string) string {
 	value = Text(value)
-	if kind := kindOfKey(key); kind != notSecret && !harmless(kind, value) {
+	if kind := kindOfKey(unqualified(key)); kind != notSecret && !harmless(kind, value) {
 		return placeholder(kind.label(), value)
 	}
 	return value

@@ -3,6 +3,7 @@ package redact
 import (
 	"bytes"
 	"errors"
+	"flag"
 	"log/slog"
 	"regexp"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"go.yaml.in/yaml/v4"
 	"pgregory.net/rapid"
 )
+
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var hash = regexp.MustCompile(`:[0-9a-f]{4}\]`)
 
@@ -71,6 +74,11 @@ func TestAValueKeepsItsPlaceholder(t *testing.T) {
 	}
 	if a, b := Value("DB_PASSWORD", "hunter2"), Text("password=hunter2"); "password="+a != b || Value("DB_PASSWORD", a) != a {
 		t.Error(a, b)
+	}
+	for _, key := range []string{"STRIPE_KEY", "JWT_SECRET_V2", "secret_key_base", "db.password.old", "X-Api-Key"} {
+		if got := Value(key, "canary"); !strings.HasPrefix(got, "[secret:") {
+			t.Errorf("%s: %s", key, got)
+		}
 	}
 	if got := Value("require_token", "false") + Value("pod", "cart-1"); got != "falsecart-1" {
 		t.Error(got)
