@@ -197,7 +197,7 @@ func (r *revision) bearsOut(cause string, claims []incident.Claim) bool {
 	}
 	for _, service := range r.services() {
 		if names(cause, service) && !slices.Contains(r.Incident.Services, service) &&
-			!slices.ContainsFunc(cited, func(e incident.Evidence) bool { return e.Service == service || names(e.Text, service) }) {
+			!slices.ContainsFunc(cited, func(e incident.Evidence) bool { return names(e.Service+" "+e.Text, service) }) {
 			return false
 		}
 	}

@@ -125,6 +125,14 @@ func TestRulesExplainThemselves(t *testing.T) {
 	}
 }
 
+func TestACauseWithNoChangeQuotesTheNewLogLine(t *testing.T) {
+	c := badDeploy()
+	symptomsOnly(&c, reason(incident.SignalErrors, 1), c.Ranking.Suspects[0].Reasons[2])
+	if d, _ := Rules(t.Context(), c, &MemoryLedger{}); !strings.Contains(d.Cause, `logging "nil pointer in PriceRule", and no recorded change`) {
+		t.Error(d.Cause)
+	}
+}
+
 func TestAFailedSourceNeverReadsAsNoErrors(t *testing.T) {
 	c := badDeploy()
 	c.Ranking.Confidence = incident.NoConfidence

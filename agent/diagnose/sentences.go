@@ -22,6 +22,8 @@ func (c Case) cause(s incident.Suspect) string {
 		return fmt.Sprintf("The trouble followed the %s on %s.", describe(*change), change.Service)
 	case f != nil:
 		return fmt.Sprintf("%s: %s.", s.Service, f.Fault)
+	case trouble != "" && logged(s) != "":
+		return fmt.Sprintf(`%s has %s, logging "%s", and no recorded change accounts for it.`, s.Service, trouble, logged(s))
 	case trouble != "":
 		return fmt.Sprintf("%s has %s, and no recorded change accounts for it.", s.Service, trouble)
 	}
@@ -41,7 +43,7 @@ func withHistory(cause string, o incident.Option) string {
 
 // symptomWords holds the words for a signal that rose and for one that fell.
 var symptomWords = map[incident.Signal][2]string{
-	incident.SignalErrors:   {"more errors", "a shift in errors"},
+	incident.SignalErrors:   {"more errors", "more failures"},
 	incident.SignalLatency:  {"slower responses", "a shift in latency"},
 	incident.SignalTraffic:  {"more traffic", "less traffic"},
 	incident.SignalCPU:      {"high CPU use", "a drop in CPU use"},
@@ -55,8 +57,12 @@ func symptoms(s incident.Suspect) string {
 	var phrases []string
 	for _, r := range telling(s) {
 		words, known := symptomWords[r.Signal]
-		if metric := clip(cmp.Or(r.Metric, "a metric"), 24); !known {
+		if metric := clip(r.Metric, 24); !known && metric != "" {
 			words = [2]string{"a rise in " + metric, "a drop in " + metric}
+		} else if !known && r.Finding == nil && len(phrases) > 0 {
+			continue // an inference, such as from its callers, is no symptom to name
+		} else if !known {
+			words = [2]string{"signs of trouble", "signs of trouble"}
 		}
 		phrase := words[1]
 		if r.Finding != nil {
@@ -69,6 +75,17 @@ func symptoms(s incident.Suspect) string {
 		}
 	}
 	return list(first(phrases, 2))
+}
+
+// logged returns the start of the line that a suspect's strongest new log pattern quotes. With no change to blame, it often names the cause.
+func logged(s incident.Suspect) string {
+	for _, r := range first(telling(s), 2) {
+		if _, line, quoted := strings.Cut(r.Text, `"`); quoted && r.Signal == incident.SignalLog && r.Rose {
+			line = clip(strings.ReplaceAll(strings.TrimSuffix(line, `"`), `"`, "'"), 30)
+			return strings.Replace(line, trimmedMark, "…", 1)
+		}
+	}
+	return ""
 }
 
 // describe names a change: flag change "tax from 10 to 60".
