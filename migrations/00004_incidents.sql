@@ -4,8 +4,9 @@
 CREATE TABLE inbox (
     id    bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     state text NOT NULL, -- ready, details (waits for PagerDuty) or parked
-    body  bytea NOT NULL
+    body  bytea NOT NULL  -- JSON values, one a delivery
 );
+ALTER TABLE inbox ALTER body SET STORAGE EXTERNAL; -- it is read once, so compressing would only delay the answer
 
 CREATE TABLE incidents (
     id          bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -21,6 +22,7 @@ CREATE TABLE incidents (
     lead        text NOT NULL DEFAULT '',
     drill       boolean NOT NULL DEFAULT false,
     merged_into bigint NOT NULL DEFAULT 0,
+    paged_to    bigint NOT NULL DEFAULT 0, -- the last event that PagerDuty was told of
     version     bigint NOT NULL DEFAULT 1,
     started_at  timestamptz NOT NULL,
     opened_at   timestamptz NOT NULL,

@@ -1,6 +1,7 @@
 -- +goose Up
 CREATE TABLE proposals (
     id            text PRIMARY KEY,
+    serial        bigint GENERATED ALWAYS AS IDENTITY,
     incident_id   bigint NOT NULL REFERENCES incidents,
     public        boolean NOT NULL, -- a message, which runs beside the fix
     terms         json NOT NULL,
@@ -11,7 +12,9 @@ CREATE TABLE proposals (
     state_at      timestamptz NOT NULL,
     detail        text NOT NULL DEFAULT '',
     reminders     integer NOT NULL DEFAULT 0,
-    healthy_since timestamptz
+    health        smallint NOT NULL DEFAULT 0, -- the latest reading, when it began, and when it was taken
+    health_since  timestamptz NOT NULL DEFAULT 'epoch',
+    read_at       timestamptz NOT NULL DEFAULT 'epoch'
 );
 CREATE INDEX ON proposals (incident_id);
 CREATE UNIQUE INDEX proposals_live ON proposals (incident_id, public)

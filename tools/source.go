@@ -73,3 +73,13 @@ type Verifier interface {
 	// Verify reads the criterion at now, from samples taken after the action began at since.
 	Verify(ctx context.Context, c incident.Criterion, since, now time.Time) (Health, error)
 }
+
+// A Suggester is a verifier that has its own test of a service, such as a configured probe.
+type Suggester interface {
+	Suggest(service string) (incident.Criterion, bool)
+}
+
+// A RuleKeeper is a verifier that can tell whether an alert's rule is its own.
+type RuleKeeper interface {
+	HasRule(ctx context.Context, alertName string) (bool, error)
+}

@@ -1,6 +1,10 @@
 package incident
 
-import "time"
+import (
+	"cmp"
+	"strings"
+	"time"
+)
 
 // A Delivery is what one webhook request said, in Deputy's terms.
 type Delivery struct {
@@ -74,4 +78,32 @@ type Ticket struct {
 	ID   string `json:"id,omitempty"` // the help desk's; a repeat joins the first
 	Env  string `json:"env,omitempty"`
 	Text string `json:"text"`
+}
+
+// Shorten cuts text to at most n characters, and marks the cut.
+func Shorten(text string, n int) string {
+	if len(text) <= n {
+		return text
+	}
+	kept, count := 0, 0
+	for i := range text {
+		if count++; count == n {
+			kept = i
+		} else if count > n {
+			return text[:kept] + "…"
+		}
+	}
+	return text
+}
+
+// Describe says what changed, with the old and new values if they are known and not already in the summary.
+func (c Change) Describe() string {
+	values := strings.TrimSpace(c.Key + " " + Shorten(c.Old, 80) + " → " + Shorten(c.New, 80))
+	switch {
+	case c.Old+c.New == "" || strings.Contains(c.Summary, c.Old) && strings.Contains(c.Summary, c.New):
+		return cmp.Or(c.Summary, c.Key, string(c.Kind))
+	case c.Summary == "":
+		return values
+	}
+	return c.Summary + " (" + values + ")"
 }

@@ -53,3 +53,19 @@ type Event struct {
 	Text string          `json:"text" db:"text"`
 	Data json.RawMessage `json:"data,omitempty" db:"data"`
 }
+
+// Sentence is the event as a line of a timeline.
+func (e Event) Sentence() string {
+	verb, quoted := map[EventKind]string{
+		EventNote: "noted", EventQuestion: "asked", EventUpdate: "told the team", EventFixedBy: "said what fixed it",
+	}[e.Kind]
+	switch {
+	case quoted:
+		return e.Actor + " " + verb + ": " + e.Text
+	case e.Kind == EventAnswer:
+		return "Deputy answered: " + e.Text
+	case e.Kind == EventPaged:
+		return "Deputy paged the on-call: " + e.Text
+	}
+	return e.Text
+}

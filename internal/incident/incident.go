@@ -109,12 +109,16 @@ type Incident struct {
 	Severity Severity `json:"severity"`
 	State    State    `json:"state"`
 	Outcome  Outcome  `json:"outcome,omitempty"`
-	Lead     string   `json:"lead,omitempty" doc:"The person who said that they are on it"`
-	Drill    bool     `json:"drill,omitempty"`
+	// Reason says why a person is needed, or how the incident ended.
+	Reason     string `json:"reason,omitempty"`
+	MergedInto ID     `json:"merged_into,omitempty"`
+	Lead       string `json:"lead,omitempty" doc:"The person who said that they are on it"`
+	Drill      bool   `json:"drill,omitempty"`
 	// Version grows with every change, so that readers can tell what is newer.
 	Version    int64     `json:"version"`
 	StartedAt  time.Time `json:"started_at" doc:"When the first alert began to fire"`
 	OpenedAt   time.Time `json:"opened_at"`
+	AlertedAt  time.Time `json:"alerted_at" doc:"When an alert last joined"`
 	ResolvedAt time.Time `json:"resolved_at,omitzero"`
 }
 
@@ -133,4 +137,15 @@ func Span(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute)
 	}
+}
+
+// Production is the environment of an alert that names none.
+const Production = "production"
+
+// EnvName gives an environment's one spelling.
+func EnvName(s string) string {
+	if s = strings.ToLower(strings.TrimSpace(s)); s == "" || s == "prod" {
+		return Production
+	}
+	return s
 }

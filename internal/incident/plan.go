@@ -53,7 +53,6 @@ const (
 	ByRollout CriterionKind = "rollout" // the step's target is ready
 	ByProbe   CriterionKind = "probe"   // the service's configured HTTP probe passes
 	ByRecord  CriterionKind = "record"  // the read tool named by Query, given Args, satisfies Condition
-	ByPerson  CriterionKind = "person"  // someone says so
 )
 
 // A Criterion of recovery is fixed before approval.

@@ -19,8 +19,9 @@ import (
 // A Tx is a transaction that can also log events and ask for jobs.
 type Tx struct {
 	*sqlx.Tx
-	Now  time.Time
-	jobs []Job
+	Now    time.Time
+	jobs   []Job
+	events []entry
 }
 
 // Tx runs fn and commits. Inside a job, it commits only while the job still
@@ -54,29 +55,50 @@ func (s *Store) transact(ctx context.Context, db *sqlx.DB, opts *sql.TxOptions, 
 	if err := fn(tx); err != nil {
 		return err
 	}
+	if err := tx.appendEvents(ctx); err != nil {
+		return err
+	}
 	if err := s.want(ctx, tx); err != nil {
 		return err
 	}
 	return begun.Commit()
 }
 
-// Record masks an event's text, appends it to the log and returns its id. Data,
-// which may be nil, is stored as JSON and must be masked already.
-func (tx *Tx) Record(ctx context.Context, e incident.Event, data any) (int64, error) {
-	err := tx.GetContext(ctx, &e.ID, `
-		INSERT INTO events (incident_id, at, kind, actor, text, data) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id`,
-		e.Incident, tx.Now, e.Kind, redact.Text(e.Actor), redact.Text(e.Text), JSON[any]{data})
-	if err != nil {
-		return 0, fmt.Errorf("record %s: %w", e.Kind, err)
+// Record masks an event's text and appends it to the log when the transaction
+// commits. Data, which may be nil, is stored as JSON and must be masked already.
+func (tx *Tx) Record(e incident.Event, data any) { tx.events = append(tx.events, entry{e, data}) }
+
+type entry struct {
+	incident.Event
+	data any
+}
+
+func (tx *Tx) appendEvents(ctx context.Context) error {
+	if len(tx.events) == 0 {
+		return nil
 	}
-	return e.ID, nil
+	var ids pq.Int64Array
+	var kinds, actors, texts, data pq.StringArray
+	for _, e := range tx.events {
+		encoded, err := json.Marshal(e.data)
+		if err != nil {
+			return fmt.Errorf("record %s: %w", e.Kind, err)
+		}
+		ids, kinds, data = append(ids, int64(e.Incident)), append(kinds, string(e.Kind)), append(data, string(encoded))
+		actors, texts = append(actors, redact.Text(e.Actor)), append(texts, redact.Text(e.Text))
+	}
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO events (at, incident_id, kind, actor, text, data)
+		SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::text[], $5::text[], $6::json[])`,
+		tx.Now, ids, kinds, actors, texts, data)
+	return err
 }
 
 // Record logs an event that goes with no other change.
 func (s *Store) Record(ctx context.Context, e incident.Event, data any) error {
 	return s.Tx(ctx, func(tx *Tx) error {
-		_, err := tx.Record(ctx, e, data)
-		return err
+		tx.Record(e, data)
+		return nil
 	})
 }
 
