@@ -35,6 +35,7 @@ type world struct {
 	*testing.T
 	fake
 	bot     chat.Chat
+	url     string
 	socket  bool
 	heard   chan chat.Request
 	replies chan chat.Reply
@@ -52,33 +53,41 @@ func each(t *testing.T, test func(world)) {
 			t.Run(platform+"/"+string(transport), func(t *testing.T) {
 				t.Parallel()
 				w := world{T: t, socket: transport == chattest.Socket, heard: make(chan chat.Request, 9), replies: make(chan chat.Reply, 9)}
-				var config struct {
-					Slack   slack.Config
-					Discord discord.Config
-				}
-				var err error
-				if log := slog.New(slog.DiscardHandler); platform == "slack" {
+				if platform == "slack" {
 					w.fake = slacktest.New(t, transport)
-					w.ok(yaml.Unmarshal([]byte(w.Config()), &config))
-					w.bot, err = slack.New(config.Slack, log)
 				} else {
 					w.fake = discordtest.New(t, transport)
-					w.ok(yaml.Unmarshal([]byte(w.Config()), &config))
-					w.bot, err = discord.New(config.Discord, log)
 				}
-				w.ok(err)
-				mux := http.NewServeMux()
-				for pattern, h := range w.bot.Routes(w) {
-					mux.Handle(pattern, h)
-				}
-				web, ended := httptest.NewServer(mux), make(chan error)
-				w.Core().SetBot(web.URL)
-				go func() { ended <- w.bot.Run(t.Context(), w) }()
-				t.Cleanup(func() { close(w.replies); web.Close(); w.ok(<-ended) })
+				w.bot, w.url = w.replica(w)
+				w.Core().SetBot(w.url)
+				t.Cleanup(func() { close(w.replies) })
 				test(w)
 			})
 		}
 	}
+}
+
+func (w world) replica(h chat.Handler) (bot chat.Chat, url string) {
+	var config struct {
+		Slack   slack.Config
+		Discord discord.Config
+	}
+	err := yaml.Unmarshal([]byte(w.Config()), &config)
+	w.ok(err)
+	if log := slog.New(slog.DiscardHandler); w.Name() == "slack" {
+		bot, err = slack.New(config.Slack, log)
+	} else {
+		bot, err = discord.New(config.Discord, log)
+	}
+	w.ok(err)
+	mux := http.NewServeMux()
+	for pattern, route := range bot.Routes(h) {
+		mux.Handle(pattern, route)
+	}
+	web, ended := httptest.NewServer(mux), make(chan error)
+	go func() { ended <- bot.Run(w.Context(), h) }()
+	w.Cleanup(func() { web.Close(); w.ok(<-ended) })
+	return bot, web.URL
 }
 
 func (w world) ok(err error) {
@@ -260,5 +269,51 @@ func TestCheckNamesEachMend(t *testing.T) {
 		}
 		_, err := w.bot.Post(w.Context(), chat.Post{Place: chat.Place{Channel: outside}})
 		w.equal(errors.Is(err, chat.ErrChannel), true)
+	})
+}
+
+func TestANewIncidentDoesNotWaitButAFloodDoes(t *testing.T) {
+	each(t, func(w world) {
+		w.Core().EnforceRate()
+		at := w.thread()
+		for range 4 {
+			w.post(at, chat.Card{Title: "news"})
+		}
+		for range 2 {
+			w.ok(w.bot.Edit(w.Context(), chat.Place{Channel: at.Channel}, at.Thread, chat.Card{Title: "INC-1 again"}))
+		}
+		var err error
+		for i := 0; i < 50 && err == nil; i++ {
+			_, err = w.bot.Post(w.Context(), chat.Post{Place: at})
+		}
+		_, limited := errors.AsType[*chat.Limited](err)
+		w.equal(limited, true)
+	})
+}
+
+func TestAnyReplicaTakesAConfirmedClick(t *testing.T) {
+	each(t, func(w world) {
+		_, other := w.replica(w)
+		w.Core().SetBot(w.url, other)
+		if w.socket {
+			w.Core().AwaitSockets(2)
+		}
+		for range 2 { // both replicas hear Discord's gateway
+			w.replies <- chat.Reply{Card: chat.Notice("approved")}
+		}
+		card := w.post(w.thread(), chat.Card{Title: "Restart?", Buttons: []chat.Button{{Label: "Approve", Verb: "approve", ID: "p1", Confirm: "Sure?"}}})
+		a := w.Click(w.User("dana"), card, "Approve")
+		w.equal([]string{a.Asked, a.Reply().Text, (<-w.heard).Target}, []string{"Sure?", "approved", "p1"})
+	})
+}
+
+func TestAHandlersPanicIsAnsweredAndSurvived(t *testing.T) {
+	each(t, func(w world) {
+		if w.socket {
+			return // a socket cannot be aimed at one replica
+		}
+		_, url := w.replica(chat.HandlerFunc(func(context.Context, chat.Request) chat.Reply { panic("bug") }))
+		w.Core().SetBot(url)
+		w.equal(strings.Contains(w.Command(w.User("dana"), "list").Reply().Text, "went wrong"), true)
 	})
 }

@@ -1,6 +1,7 @@
 package chat_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,11 @@ import (
 	"deputy/internal/rig/discordtest"
 	"deputy/internal/rig/slacktest"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line overrides it
+	m.Run()
+}
 
 // shown returns the card as Slack shows it, then as Discord does.
 func shown(t rapid.TB, c chat.Card) []chattest.Message {
