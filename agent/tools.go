@@ -28,25 +28,34 @@ type changeGraph struct {
 	Service string `json:"service"`
 }
 
-// builtinTools are the tools that every environment has.
-func (a *Agent) builtinTools(env *Environment) []tools.Tool {
+// A history gives the changes and dependencies that are known within a scope.
+type history func(context.Context, tools.Scope) ([]incident.Change, *graph, error)
+
+// readTools are the tools that need no policy and no actions.
+func (env *Environment) readTools(known history) []tools.Tool {
 	return []tools.Tool{
 		tools.New("log_search", "Find a service's recent log lines.", func(ctx context.Context, scope tools.Scope, in logSearch) (tools.Result, error) {
-			return env.SearchLogs(ctx, scope, in.Service, in.Text)
+			return env.searchLogs(ctx, scope, in.Service, in.Text)
 		}),
 		tools.New("metric_probe", "Compare a service's metrics before and after the alert.", func(ctx context.Context, scope tools.Scope, in metricProbe) (tools.Result, error) {
-			return env.ProbeMetrics(ctx, scope, in.Service, in.Metric)
+			return env.probeMetrics(ctx, scope, in.Service, in.Metric)
 		}),
 		tools.New("change_graph", "List a service's dependencies and recent changes.", func(ctx context.Context, scope tools.Scope, in changeGraph) (tools.Result, error) {
-			return a.changeGraph(ctx, env, scope, in.Service)
+			return env.changeGraph(ctx, scope, known, in.Service)
 		}),
+	}
+}
+
+// builtinTools are the tools that every environment has.
+func (a *Agent) builtinTools(env *Environment) []tools.Tool {
+	return append(env.readTools(a.historyOf(env)),
 		tools.New("policy_check", "Say whether policy allows an action, and who must approve.", func(ctx context.Context, scope tools.Scope, in action.Choice) (tools.Result, error) {
 			return a.tryAction(ctx, env, scope, in, false)
 		}),
 		tools.New("remediation_simulator", "Dry-run an action. Changes nothing.", func(ctx context.Context, scope tools.Scope, in action.Choice) (tools.Result, error) {
 			return a.tryAction(ctx, env, scope, in, true)
 		}),
-	}
+	)
 }
 
 const (
@@ -72,8 +81,7 @@ func fromEach[S any](sources []S, what string, ask func(S) error) (missing strin
 	return missing, err
 }
 
-// SearchLogs is the log_search tool.
-func (env *Environment) SearchLogs(ctx context.Context, scope tools.Scope, service, text string) (r tools.Result, err error) {
+func (env *Environment) searchLogs(ctx context.Context, scope tools.Scope, service, text string) (r tools.Result, err error) {
 	if r.Service, err = scope.Service(env.Service(service)); err != nil {
 		return r, err
 	}
@@ -94,8 +102,7 @@ func (env *Environment) SearchLogs(ctx context.Context, scope tools.Scope, servi
 	return r, err
 }
 
-// ProbeMetrics is the metric_probe tool.
-func (env *Environment) ProbeMetrics(ctx context.Context, scope tools.Scope, service, metric string) (r tools.Result, err error) {
+func (env *Environment) probeMetrics(ctx context.Context, scope tools.Scope, service, metric string) (r tools.Result, err error) {
 	if r.Service, err = scope.Service(env.Service(service)); err != nil {
 		return r, err
 	}
@@ -113,20 +120,28 @@ func (env *Environment) ProbeMetrics(ctx context.Context, scope tools.Scope, ser
 	return r, err
 }
 
-func (a *Agent) changeGraph(ctx context.Context, env *Environment, scope tools.Scope, service string) (r tools.Result, err error) {
+func (a *Agent) historyOf(env *Environment) history {
+	return func(ctx context.Context, scope tools.Scope) ([]incident.Change, *graph, error) {
+		changes, err := recordedChanges(ctx, a.DB.DB, env.Name, scope.AlertAt.Add(-changeWindow))
+		if err != nil {
+			return nil, nil, err
+		}
+		// The sweep also found rollouts and edges that nobody posted.
+		look, err := lastLook(ctx, a.DB.DB, scope.Incident)
+		if look == nil {
+			return changes, env.graph.Load(), err
+		}
+		return append(changes, look.Facts.Case.Changes...), newGraph(slices.Concat(env.graph.Load().edges, look.Facts.Case.Edges)), nil
+	}
+}
+
+func (env *Environment) changeGraph(ctx context.Context, scope tools.Scope, known history, service string) (r tools.Result, err error) {
 	if r.Service, err = scope.Service(env.Service(service)); err != nil {
 		return r, err
 	}
-	changes, err := recordedChanges(ctx, a.DB.DB, env.Name, scope.AlertAt.Add(-changeWindow))
+	changes, g, err := known(ctx, scope)
 	if err != nil {
 		return r, err
-	}
-	g := env.graph.Load()
-	// The sweep also found rollouts and edges that nobody posted.
-	if look, err := lastLook(ctx, a.DB.DB, scope.Incident); err != nil {
-		return r, err
-	} else if look != nil {
-		changes, g = append(changes, look.Facts.Case.Changes...), newGraph(slices.Concat(g.edges, look.Facts.Case.Edges))
 	}
 	list := func(names []string) string { return cmp.Or(strings.Join(distinct(names, 30), ", "), "nothing known") }
 	said := []string{fmt.Sprintf("%s calls: %s. It is called by: %s.", r.Service, list(g.callees[r.Service]), list(g.callers[r.Service]))}

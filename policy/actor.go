@@ -104,6 +104,15 @@ func (p Person) Responds(env string, services []string) bool {
 	return slices.ContainsFunc(services, func(s string) bool { return p.Holds(Responder, env, s) })
 }
 
+// Holdings lists the person's grants for a sentence.
+func (p Person) Holdings() string {
+	var roles []string
+	for _, g := range p.Grants {
+		roles = append(roles, g.String())
+	}
+	return cmp.Or(strings.Join(roles, ", "), "no role")
+}
+
 // Roles lists the roles that the person holds in an environment, for any service.
 func (p Person) Roles(env string) []string {
 	var roles []string

@@ -53,8 +53,25 @@ func (c Case) fitting(s incident.Suspect) []incident.Option {
 		undoes := o.Kind == incident.Rollback || o.Kind == incident.Revert
 		return o.Service == s.Service && o.Tried == incident.HeldBefore && !undoes && (change == nil || o.Kind == incident.Custom)
 	})
+	if len(fitting) == 0 && c.worthRestarting(s, change) {
+		add(func(o incident.Option) bool { return o.Service == s.Service && o.Kind == incident.Restart })
+	}
 	slices.SortStableFunc(fitting, func(a, b incident.Option) int { return cmp.Compare(triedOrder[a.Tried], triedOrder[b.Tried]) })
 	return fitting
+}
+
+var outward = regexp.MustCompile(`(?i)\b(outbound|upstream|vendor|provider|external|third.party|carrier|rate.?limit\w*|quota)\b|https?://`)
+
+// worthRestarting allows a restart as the last resort, for a service whose
+// trouble is its own. Where a change is blamed, that is only if the operator
+// allows no way to take changes back; the review then says that it stays in place.
+func (c Case) worthRestarting(s incident.Suspect, change *incident.Change) bool {
+	symptoms := telling(s)
+	undoable := change != nil && slices.ContainsFunc(c.Options, func(o incident.Option) bool {
+		return o.Service == change.Service && (o.Kind == incident.Rollback || o.Kind == incident.Revert)
+	})
+	return len(symptoms) > 0 && !undoable && finding(s) == nil && s.ExplainedBy == "" &&
+		!slices.ContainsFunc(symptoms, func(r incident.Reason) bool { return outward.MatchString(r.Text) })
 }
 
 var undoKinds = map[incident.ChangeKind][]incident.ActionKind{

@@ -51,13 +51,16 @@ func TestRulesChooseTheFixThatFitsTheCause(t *testing.T) {
 		"a flag is reverted":                {func(c *Case) { c.Ranking.Suspects[0].Reasons[1].Change.Kind = incident.Flag }, "cart", "A5"},
 		"the change's own undoing is first": {func(c *Case) { c.Options[4].ChangeID = "c1" }, "cart", "A5"},
 		"another change's undoing is not":   {func(c *Case) { c.Options[1].ChangeID = "c0" }, "cart", ""},
-		"a later change is not blamed":      {func(c *Case) { c.Ranking.Suspects[0].Reasons[1].Change.At = onset.Add(time.Hour) }, "cart", ""},
+		"a later change is not blamed":      {func(c *Case) { c.Ranking.Suspects[0].Reasons[1].Change.At = onset.Add(time.Hour) }, "cart", "A1"},
 		"a leak is restarted":               {func(c *Case) { symptomsOnly(c, reason(incident.SignalMemory, 1)) }, "cart", "A1"},
 		"a leak outweighs a faint change": {func(c *Case) {
 			c.Ranking.Suspects[0].Reasons[0].Signal, c.Ranking.Suspects[0].Reasons[1].Weight = incident.SignalMemory, 0.35
 		}, "cart", "A1"},
-		"an overload is scaled":      {func(c *Case) { symptomsOnly(c, reason(incident.SignalLatency, 1), reason(incident.SignalBacklog, 0.6)) }, "cart", "A3"},
-		"a vendor's outage has none": {func(c *Case) { symptomsOnly(c, reason(incident.SignalErrors, 1), reason(incident.SignalCPU, 0.1)) }, "cart", ""},
+		"an overload is scaled": {func(c *Case) { symptomsOnly(c, reason(incident.SignalLatency, 1), reason(incident.SignalBacklog, 0.6)) }, "cart", "A3"},
+		"a vendor's outage has none": {func(c *Case) {
+			symptomsOnly(c, reason(incident.SignalErrors, 1), incident.Reason{Signal: incident.SignalLog, Weight: 0.8, Text: "upstream answered 503"})
+		}, "cart", ""},
+		"a restart is the last resort": {func(c *Case) { symptomsOnly(c, reason(incident.SignalErrors, 1), reason(incident.SignalCPU, 0.1)) }, "cart", "A1"},
 		"a finding names its mend": {func(c *Case) {
 			symptomsOnly(c, incident.Reason{Text: "bad image", Finding: &incident.Finding{Weight: 1, Mends: []incident.ActionKind{incident.Rollback}}})
 		}, "cart", "A2"},
