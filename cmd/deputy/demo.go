@@ -1,0 +1,72 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"golang.org/x/term"
+
+	"deputy/cmd/deputy/config"
+	"deputy/fixtures/demo"
+)
+
+type demoCmd struct {
+	Approve bool `xor:"decision" help:"Approve without asking."`
+	Reject  bool `xor:"decision" help:"Reject without asking."`
+}
+
+func (demoCmd) Help() string {
+	return "With DASHSCOPE_API_KEY or QWEN_API_KEY set, or a model in the file that --config names, it uses Qwen.\n\nExample:\n\n\tdeputy demo --approve"
+}
+
+func (c demoCmd) Run(ctx context.Context, g *globals) (err error) {
+	o := demo.Options{Out: os.Stdout, Log: newLog(slog.LevelError), Approve: c.approve}
+	// A deputy.yaml that happens to be here is for the real bot, and may want secrets that are not set.
+	conf := new(config.Config)
+	if g.Config != "" {
+		if conf, err = config.Load(g.Config); err != nil {
+			return err
+		}
+	}
+	if o.Parts.Agent.Model, o.Parts.Agent.Budget, err = wireModel(conf); err != nil {
+		return err
+	}
+	return demo.Play(ctx, o)
+}
+
+func (c demoCmd) approve(ctx context.Context, question string) bool {
+	if c.Approve || c.Reject || !term.IsTerminal(int(os.Stdin.Fd())) {
+		return c.Approve
+	}
+	for {
+		switch answer, ok := ask(ctx, question+" [a]pprove or [r]eject: "); strings.ToLower(answer) {
+		case "a", "approve", "y", "yes":
+			return true
+		case "r", "reject", "n", "no":
+			return false
+		default:
+			if !ok {
+				return false
+			}
+		}
+	}
+}
+
+var input = bufio.NewScanner(os.Stdin)
+
+// ask reads a line. It reports false at the end of input, or on Ctrl-C.
+func ask(ctx context.Context, prompt string) (string, bool) {
+	fmt.Print(prompt)
+	scanned := make(chan bool, 1)
+	go func() { scanned <- input.Scan() }()
+	select {
+	case ok := <-scanned:
+		return strings.TrimSpace(input.Text()), ok
+	case <-ctx.Done():
+		return "", false
+	}
+}

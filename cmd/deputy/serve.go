@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"deputy/bot"
+	"deputy/cmd/deputy/config"
+)
+
+type serveCmd struct{}
+
+func (serveCmd) Help() string {
+	return "Migrates the database on start. With no database_url it runs its own Postgres.\n\nExample:\n\n\tdeputy serve --config deputy.yaml"
+}
+
+func (serveCmd) Run(ctx context.Context, g *globals) error {
+	c, err := config.Load(g.Config)
+	if err != nil {
+		return err
+	}
+	log := newLog(slog.LevelInfo)
+	parts, err := wire(c, log)
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", c.Listen)
+	if err != nil {
+		return fmt.Errorf("cannot listen on %s: %w; free the port, or set listen to another HOST:PORT", c.Listen, errors.Unwrap(err))
+	}
+	defer listener.Close()
+	db, err := openDatabase(ctx, c, log)
+	if err != nil {
+		return err
+	}
+	defer db.close()
+	parts.Agent.DB = db.Store
+	b, err := bot.New(parts)
+	if err != nil {
+		return err
+	}
+	log.Info("Deputy is running", "listen", listener.Addr().String(), "version", versionText(), "chats", len(parts.Chats), "read_only", c.Policy.ReadOnly)
+	defer log.Info("Deputy has stopped")
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { db.keepAlive(ctx); return nil })
+	group.Go(func() error { return b.Run(ctx) })
+	group.Go(func() error { return serveHTTP(ctx, listener, b.Mux(), log) })
+	return group.Wait()
+}
+
+// serveHTTP serves until ctx ends, and then lets the requests in hand finish.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	server := &http.Server{Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+// keepAlive restarts the built-in Postgres if it dies, since nothing else will.
+func (db database) keepAlive(ctx context.Context) {
+	for db.local != nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(2 * time.Second):
+		}
+		if db.Quick.PingContext(ctx) == nil {
+			continue
+		}
+		if err := db.local.Revive(ctx); err != nil && ctx.Err() == nil {
+			db.Log.Error("cannot restart the built-in Postgres", "error", err)
+		}
+	}
+}
