@@ -27,6 +27,11 @@ type episode struct {
 	changed bool
 }
 
+func (ep *episode) end(al incident.Alert) {
+	ep.Firing, ep.StartsAt = false, latest(ep.StartsAt, al.StartsAt)
+	ep.EndsAt = latest(ep.EndsAt, ep.StartsAt, al.EndsAt)
+}
+
 // alertKey includes the environment, except for PagerDuty, whose later events carry no labels.
 func alertKey(al incident.Alert) string {
 	if al.Page != nil {
@@ -105,7 +110,7 @@ const (
 	ends
 )
 
-// meaningOf is the whole of promise 3's ordering. Replicas of a sender may
+// meaningOf orders deliveries that come twice or late. Replicas of a sender may
 // disagree a little on the start, so episodes that overlap are one outage.
 func meaningOf(al incident.Alert, last *episode) meaning {
 	undated := al.StartsAt.IsZero()
@@ -192,8 +197,7 @@ func (b *batch) end(ctx context.Context, al incident.Alert, last *episode, omitt
 		last = b.episodes.begin(al, 0, b.Now)
 	}
 	wasFiring := last.Firing
-	last.Firing, last.StartsAt = false, latest(last.StartsAt, al.StartsAt)
-	last.EndsAt = latest(last.EndsAt, last.StartsAt, al.EndsAt)
+	last.end(al)
 	b.episodes.change(last)
 	if last.Incident == 0 || !wasFiring && !last.Open {
 		return nil

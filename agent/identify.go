@@ -121,7 +121,12 @@ func (a *Agent) serviceOf(env *Environment, labels map[string]string) string {
 			break
 		}
 	}
-	return env.Service(cmp.Or(first, label(labels, "node", "persistentvolumeclaim", "namespace", "instance", "service", "job")))
+	// Most exporters report on the host that they run on or probe. Those of Kubernetes report on a namespace.
+	place := label(labels, "instance", "namespace")
+	if strings.Contains(label(labels, "job"), "kube") {
+		place = label(labels, "namespace", "instance")
+	}
+	return env.Service(cmp.Or(first, label(labels, "node", "persistentvolumeclaim"), place, label(labels, "service", "job")))
 }
 
 func (a *Agent) ignored(al incident.Alert) bool {
