@@ -12,8 +12,6 @@ const (
 type token struct {
 	hash       uint64
 	start, end int32
-	// keyed says that the word follows an equals sign, where values usually stand.
-	keyed bool
 }
 
 // value is the hash of every masked token.
@@ -61,6 +59,9 @@ func tokenize(text string, out []token) []token {
 	}
 	for i < len(text) && len(out) < maxTokens {
 		if classes[text[i]]&isBreak != 0 {
+			if end := thread(text, i, out); end > 0 {
+				out, i = push(out, token{start: int32(i + 1), end: int32(end)}), end
+			}
 			i++
 			continue
 		}
@@ -76,7 +77,7 @@ func tokenize(text string, out []token) []token {
 		if seen&(isLetter|isDigit) == 0 {
 			continue
 		}
-		t := token{hash: hash, start: int32(start), end: int32(i), keyed: start > 0 && text[start-1] == '='}
+		t := token{hash: hash, start: int32(start), end: int32(i)}
 		switch word := text[start:i]; {
 		case len(word) == 3 && word[0] == '5' && seen == isDigit && namesStatus(text[:start]):
 			t.hash = serverError
@@ -86,6 +87,29 @@ func tokenize(text string, out []token) []token {
 		out = push(out, t)
 	}
 	return out
+}
+
+// thread returns where the bracket at i closes, if it holds a thread's name, as in "INFO [main] ". Otherwise it returns 0.
+func thread(text string, i int, before []token) int {
+	if text[i] != '[' || len(before) == 0 || len(before) > 3 || text[i-1] != ' ' {
+		return 0
+	}
+	if last := before[len(before)-1]; int(last.end) != len(strings.TrimRight(text[:i], " ")) || !isLevel(text[last.start:last.end]) {
+		return 0
+	}
+	depth := 0
+	for end := i; end < len(text)-1; end++ {
+		if text[end] == '[' {
+			depth++
+		} else if text[end] == ']' {
+			if depth--; depth == 0 && text[end+1] == ' ' {
+				return end
+			} else if depth == 0 {
+				break
+			}
+		}
+	}
+	return 0
 }
 
 // push appends t, and keeps a run of values as one token, so that a list's length does not matter.

@@ -10,6 +10,14 @@ func isLevel(word string) bool {
 	return false
 }
 
+func isMethod(word string) bool {
+	switch word {
+	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS":
+		return true
+	}
+	return false
+}
+
 // isAlarm reports whether a word says that something went wrong.
 func isAlarm(word string) bool {
 	word = strings.ToLower(strings.Trim(word, ".!?*-"))

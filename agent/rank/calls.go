@@ -17,6 +17,8 @@ var inherent = []family{cpuFamily, memoryFamily, diskFamily, restartFamily}
 // followCalls moves blame from each caller to the sick dependency that accounts for it.
 func (e *estate) followCalls() {
 	e.linkByLogs()
+	e.blameSlowCallers()
+	e.blameUnseenCallees()
 	suffering, sickness := map[*service]float64{}, map[*service]float64{}
 	for _, s := range e.services {
 		suffering[s] = s.strongest(relayed...)
@@ -27,6 +29,8 @@ func (e *estate) followCalls() {
 		share          float64
 	}
 	var excuses []excuse
+	blamers := map[*service][]string{}
+	credit := map[*service]float64{}
 	for _, s := range e.services {
 		best := excuse{caller: s}
 		for _, d := range s.dependencies() {
@@ -37,29 +41,91 @@ func (e *estate) followCalls() {
 			if share *= share; share > best.share {
 				best.callee, best.share = d, share
 			}
+			if share >= 0.4 && suffering[s] >= 0.15 {
+				blamers[d], credit[d] = append(blamers[d], s.name), credit[d]+share*suffering[s]
+			}
 		}
 		if best.callee != nil && suffering[s] > 0 {
 			excuses = append(excuses, best)
 		}
 	}
 	for _, x := range excuses {
-		if x.share >= 0.4 {
-			x.callee.add(callerClue(x.caller, pCredit*x.share*suffering[x.caller]))
-			if suffering[x.caller] > x.caller.strongest(inherent...) {
-				x.caller.explainedBy = x.callee.name
-			}
+		if x.share >= 0.4 && suffering[x.caller] > x.caller.strongest(inherent...) {
+			x.caller.explainedBy = x.callee.name
 		}
+	}
+	for d, names := range blamers {
+		d.add(&clue{
+			Reason: incident.Reason{Signal: incident.SignalMetric, Weight: min(pCredit*credit[d], 0.99*sickness[d])},
+			family: callerFamily,
+			words:  func() string { return "services that depend on it are in trouble too: " + list(names) },
+		})
 	}
 	for _, x := range excuses {
 		x.caller.discount(1-pExplain*x.share, append(relayed, callerFamily)...)
 	}
 }
 
-func callerClue(caller *service, weight float64) *clue {
-	return &clue{
-		Reason: incident.Reason{Signal: incident.SignalMetric, Weight: weight},
-		family: callerFamily,
-		words:  func() string { return fmt.Sprintf("%s, which depends on it, is in trouble too", caller.name) },
+// blameSlowCallers finds a caller whose unrelated dependencies all slow down at
+// once, for no reason of their own. What they share is that caller and its network.
+func (e *estate) blameSlowCallers() {
+	for _, s := range e.services {
+		own := s.strongest(latencyFamily)
+		var slow []*service
+		timed := 0
+		for _, d := range s.callees {
+			if slices.ContainsFunc(d.tracks, func(t *track) bool { return t.family == latencyFamily }) {
+				timed++
+			}
+			if d.strongest(latencyFamily) >= 0.55 && d.strongest(inherent...) < 0.5 {
+				slow = append(slow, d)
+			}
+		}
+		roots := slices.DeleteFunc(slices.Clone(slow), func(d *service) bool {
+			return slices.ContainsFunc(d.callees, func(below *service) bool { return below.strongest(latencyFamily) >= 0.55 })
+		})
+		if len(roots) < 2 || 2*len(slow) < timed || own < pOwn {
+			continue
+		}
+		s.add(&clue{
+			Reason: incident.Reason{Signal: incident.SignalLatency, Weight: roots[0].strongest(latencyFamily), Rose: true},
+			family: otherFamily,
+			words:  func() string { return fmt.Sprintf("%d of the services that it calls slowed down together", len(slow)) },
+		})
+		for _, d := range slow {
+			d.explainedBy = s.name
+			d.discount(0.4, relayed...)
+		}
+	}
+}
+
+// blameUnseenCallees finds a service that looks well from inside while its
+// callers wait on their calls, as happens when the network in front of it is slow.
+func (e *estate) blameUnseenCallees() {
+	waiting := func(s *service) (weight float64) {
+		for _, c := range s.clues {
+			if c.track != nil && c.track.outbound && c.Rose && c.family == latencyFamily {
+				weight = max(weight, c.Weight/pOut)
+			}
+		}
+		return weight
+	}
+	for _, s := range e.services {
+		var sum, most float64
+		var names []string
+		for _, caller := range s.callers {
+			if w := waiting(caller); w >= 0.3 {
+				sum, most, names = sum+w, max(most, w), append(names, caller.name)
+			}
+		}
+		if len(names) == 0 || len(names) == 1 && waiting(s) < 0.3 && len(s.callers[0].callees) > 1 {
+			continue
+		}
+		s.add(&clue{
+			Reason: incident.Reason{Signal: incident.SignalLatency, Weight: pUnseen * sum / float64(len(s.callers)), Rose: true},
+			family: otherFamily,
+			words:  func() string { return "outbound calls slowed at its callers: " + list(names) },
+		})
 	}
 }
 

@@ -71,7 +71,7 @@ func (c labelled) late(samples int64) Input {
 // quiet keeps only what came before the fault, and raises a false alert in it:
 // as many samples from its end as the real one has, but at most a third of them.
 func (c labelled) quiet() Input {
-	end := c.AlertAt.Unix()
+	end := c.AlertAt.Unix() - 15 // some faults began a few seconds before their recorded alert
 	times := c.Observation.Series[0].Times
 	n, _ := slices.BinarySearch(times, end)
 	after := max(1, min(len(times)-n, n/3))

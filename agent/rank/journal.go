@@ -38,17 +38,21 @@ func (e *estate) logVotes(s *service) []vote {
 		absent, present := p.First.At.Sub(e.logsFrom).Seconds(), e.logsTo.Sub(p.First.At).Seconds()
 		if p.Alarming && p.After >= 3 && absent > 0 {
 			expected := float64(p.After) * absent / max(present, 1)
-			weight := 0.8 * strength(min(float64(p.After), expected))
-			votes = append(votes, vote{p.First.At, weight * nearness(p.First.At.Unix()-e.alertAt.Unix(), 60)})
+			weight := 0.9 * strength(pLog*min(float64(p.After), expected))
+			votes = append(votes, vote{p.First.At, weight * nearness(p.First.At.Sub(e.alertAt), lookBack/2)})
 		}
 	}
 	return votes
 }
 
 func (e *estate) weighLogs() {
-	spanBefore, spanAfter := e.onset.Sub(e.logsFrom).Seconds(), e.logsTo.Sub(e.onset).Seconds()
+	moment := e.onset
+	if e.logsFrom.Before(e.alertAt) && moment.Sub(e.logsFrom) < e.alertAt.Sub(e.logsFrom)/4 && e.logsTo.After(e.alertAt) {
+		moment = e.alertAt // the logs begin too late to show the time before the onset
+	}
+	spanBefore, spanAfter := moment.Sub(e.logsFrom).Seconds(), e.logsTo.Sub(moment).Seconds()
 	for _, s := range e.services {
-		shifts := logs.Split(s.journal.lines, s.journal.patterns, e.onset)
+		shifts := logs.Split(s.journal.lines, s.journal.patterns, moment)
 		var before, after int
 		for _, p := range shifts {
 			before, after = before+p.Before, after+p.After
@@ -74,7 +78,7 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 		c.Origin = *p.First.Origin
 	}
 	sample, at := func() string { return quote(logs.Message(p.First.Text)) }, p.First.At.In(zone)
-	weight := 0.3
+	weight := pInfo
 	if p.Alarming {
 		weight = 0.9
 	}
@@ -87,7 +91,7 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 	case !seenBefore:
 		return nil
 	case p.Before == 0:
-		c.Weight = weight * strength(got/math.Sqrt(max(1, pace)))
+		c.Weight = weight * strength(pLog*got/math.Sqrt(max(1, pace)))
 		c.words = func() string {
 			return fmt.Sprintf("new log pattern, %s since %s: %s", plural(p.After, "line"), clock(at), sample())
 		}
@@ -97,7 +101,7 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 			return fmt.Sprintf("log pattern rose from %s before the onset to %d after: %s", plural(p.Before, "line"), p.After, sample())
 		}
 	case p.After == 0 && !p.Alarming:
-		c.Weight = 0.3 * strength(min(expected, float64(p.Before))/3)
+		c.Weight = pStop * strength(min(expected, float64(p.Before))/2)
 		c.words = func() string {
 			return fmt.Sprintf("log pattern stopped at %s, after %s: %s", clock(at), plural(p.Before, "line"), sample())
 		}

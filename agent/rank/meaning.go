@@ -143,6 +143,12 @@ func meaningOf(metric string) meaning {
 	}
 	if m.family == latencyFamily && quantile >= 0 {
 		m.label = words[quantile] + " latency"
+		if strings.HasPrefix(words[quantile], "p99") {
+			m.rise *= pTail // a few slow requests move it
+		}
+	}
+	if m.outbound {
+		m.rise *= pOut
 	}
 	if m.outbound && m.label != "" {
 		m.label = "outbound " + m.label

@@ -17,20 +17,22 @@ type vote struct {
 func (e *estate) findOnset() (onset time.Time, found bool) {
 	var votes []vote
 	for _, s := range e.services {
-		first := len(votes)
 		for _, t := range s.tracks {
-			if i, sh := t.ownOnset(); sh.weight > 0.1 {
-				votes = append(votes, vote{time.Unix(t.Times[i], 0), sh.weight * nearness(t.Times[i]-e.alertAt.Unix(), t.step)})
+			i, sh := t.ownOnset()
+			if t.own = sh; sh.weight > 0.1 {
+				// A move counts for less when there is little before it to compare with.
+				weight := sh.weight * t.nearness(i, e.alertAt) * float64(i) / float64(i+3)
+				if s.alerted && slices.Contains(relayed, t.family) {
+					weight *= pAlerted // this is most likely what the alert is about
+				}
+				votes = append(votes, vote{time.Unix(t.Times[i], 0), weight})
 			}
 		}
 		votes = append(votes, e.logVotes(s)...)
-		for i := first; s.alerted && i < len(votes); i++ {
-			votes[i].weight *= 1.3
-		}
 	}
 	for _, f := range e.findings {
 		if f.Weight >= 0.5 && !f.Since.IsZero() {
-			votes = append(votes, vote{f.Since, f.Weight * nearness(f.Since.Unix()-e.alertAt.Unix(), 60)})
+			votes = append(votes, vote{f.Since, f.Weight * nearness(f.Since.Sub(e.alertAt), lookBack)})
 		}
 	}
 	if len(votes) == 0 {
@@ -53,13 +55,18 @@ func (e *estate) findOnset() (onset time.Time, found bool) {
 	return onset.In(e.alertAt.Location()), true
 }
 
-// nearness discounts a move by how long before or after the alert it came.
-func nearness(offset, step int64) float64 {
-	x := float64(offset) / float64(max(lookBack, 4*step))
-	if offset > 0 {
-		x = float64(max(0, offset-step)) / float64(max(300, 2*step))
-	}
+// nearness discounts a move by how far from the alert it came. It halves at reach seconds.
+func nearness(offset time.Duration, reach int64) float64 {
+	x := offset.Seconds() / float64(reach)
 	return 1 / (1 + x*x)
+}
+
+func (t *track) nearness(i int, alertAt time.Time) float64 {
+	offset := time.Unix(t.Times[i], 0).Sub(alertAt)
+	if offset > 0 {
+		return nearness(offset, max(300, 4*t.step))
+	}
+	return nearness(offset, max(min(int64(pReach), (alertAt.Unix()-t.Times[0])/2), 3*t.step))
 }
 
 // ownOnset finds where the series leaves its usual level for the longest, and measures it there.

@@ -37,7 +37,7 @@ func Rank(in Input) incident.Ranking {
 	e.weighFindings(in.Observation.Findings)
 
 	ranking := incident.Ranking{Suspects: e.suspects()}
-	ranking.Confidence = confidence(ranking.Suspects)
+	ranking.Confidence = e.confidence(ranking.Suspects)
 	if ranking.Confidence != incident.NoConfidence && found {
 		ranking.Onset = onset
 	}
@@ -182,7 +182,7 @@ func (e *estate) suspects() []incident.Suspect {
 func round(v float64) float64 { return math.Round(v*1e4) / 1e4 }
 
 // confidence asks two things of the first suspect: that it is clearly sick, and that no rival is close.
-func confidence(suspects []incident.Suspect) incident.Confidence {
+func (e *estate) confidence(suspects []incident.Suspect) incident.Confidence {
 	if len(suspects) == 0 {
 		return incident.NoConfidence
 	}
@@ -193,6 +193,8 @@ func confidence(suspects []incident.Suspect) incident.Confidence {
 		}
 	}
 	switch {
+	case first.Score >= pLow && !e.corroborated(e.byName[first.Service]):
+		return incident.LowConfidence
 	case first.Score >= pHigh && rival <= pHighGap*first.Score:
 		return incident.HighConfidence
 	case first.Score >= pMed && rival <= pMedGap*first.Score:
@@ -201,4 +203,17 @@ func confidence(suspects []incident.Suspect) incident.Confidence {
 		return incident.LowConfidence
 	}
 	return incident.NoConfidence
+}
+
+// corroborated reports whether more speaks against the service than one series that might
+// move in ordinary life: a second kind of evidence, a stated fault, or a move that is beyond doubt.
+func (e *estate) corroborated(s *service) bool {
+	kinds := 0
+	for f := range families {
+		if f != trafficFamily && s.strongest(f) >= pSecond {
+			kinds++
+		}
+	}
+	return kinds >= 2 || s.strongest(findingFamily, changeFamily, restartFamily, logFamily, errorFamily) >= 0.6 ||
+		s.strongest(latencyFamily, cpuFamily) >= pAlone || s.alerted
 }

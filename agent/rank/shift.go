@@ -19,17 +19,20 @@ type shift struct {
 
 func (s shift) rose() bool { return s.to > s.from }
 
+// progress is 0 for a value at the old level, and 1 for one at the new.
+func (s shift) progress(v float64) float64 { return (v - s.from) / (s.to - s.from) }
+
 // noise is how far the series wanders from its level in one direction when all is well.
 func (t *track) noise(n norm, up bool, to float64) float64 {
 	spread := n.level - n.low
 	if up {
 		spread = n.high - n.level
 	}
-	noise := max(spread, t.floor*math.Abs(n.level), t.least)
+	noise := max(spread, t.floor*math.Abs(n.level), pPeer*t.floor*t.peerLevel)
 	if t.family == errorFamily && up && t.ratio {
 		noise = max(noise, 0.003*t.whole(to))
 	}
-	if noise == 0 || n.level == 0 && n.high == 0 && t.least == 0 && !t.ratio {
+	if noise == 0 || n.level == 0 && n.high == 0 && t.peerLevel == 0 && !t.ratio {
 		// Flat at zero, with nothing to give a scale: any lasting value is a clear move.
 		if t.family == errorFamily || t.family == restartFamily {
 			return math.Abs(to) / 30
@@ -73,16 +76,33 @@ func (t *track) measure(i int, n norm) shift {
 		if len(after) == 1 {
 			s.weight *= 0.6
 		}
+		if t.reachedBefore(i, s) {
+			s.weight *= pSeen
+		}
+		if last := t.Values[len(t.Values)-1-len(after)/8:]; !slices.ContainsFunc(last, func(v float64) bool { return s.progress(v) >= 0.1 }) {
+			s.weight *= pOver // it has passed
+		}
 		if s.weight > best.weight {
 			best = s
 		}
 	}
 	for j := i; best.weight > 0 && best.at == 0; j++ {
-		if (t.Values[j]-best.from)/(best.to-best.from) >= 0.25 {
+		if best.progress(t.Values[j]) >= 0.25 {
 			best.at = t.Times[j]
 		}
 	}
 	return best
+}
+
+// reachedBefore reports whether the series had gone most of this far well before position i, and come back.
+func (t *track) reachedBefore(i int, s shift) bool {
+	times := 0
+	for _, v := range t.Values[:max(0, i-int(max(2, 30/t.step)))] {
+		if s.progress(v) >= 0.6 {
+			times++
+		}
+	}
+	return times > i/50
 }
 
 // strength maps a size to 0..1. It keeps growing, slowly, so that the larger of two clear moves still leads.
@@ -98,6 +118,11 @@ func (s *service) weighSeries(onset time.Time) {
 			continue
 		}
 		sh := t.measure(i, normOf(t.Values[:i]))
+		if slices.Contains(inherent, t.family) && t.own.at < onset.Unix() && pEarly*t.own.weight > sh.weight {
+			// A resource may run short long before anyone notices.
+			sh = t.own
+			sh.weight *= pEarly
+		}
 		if sh.weight == 0 {
 			continue
 		}
@@ -107,4 +132,46 @@ func (s *service) weighSeries(onset time.Time) {
 			words: func() string { return t.tell(sh, onset.Location()) },
 		})
 	}
+	// CPU that only keeps pace with traffic is a service doing its job.
+	var growth float64
+	for _, c := range s.clues {
+		if c.Signal == incident.SignalTraffic && c.Rose {
+			growth = max(growth, c.shift.to/c.shift.from)
+		}
+	}
+	for _, c := range s.clues {
+		if c.family == cpuFamily && c.Rose && c.shift.to <= 1.5*growth*c.shift.from {
+			c.Weight *= 0.5
+		}
+	}
+	s.weighWaiting()
+	s.discount(s.busyness(), errorFamily, latencyFamily)
+}
+
+// weighWaiting discounts slow outbound calls that the service's own answers do not feel, such as idle connections.
+func (s *service) weighWaiting() {
+	if !slices.ContainsFunc(s.tracks, func(t *track) bool { return t.family == latencyFamily && !t.outbound }) {
+		return
+	}
+	var felt float64
+	for _, c := range s.clues {
+		if c.family == latencyFamily && !c.track.outbound {
+			felt = max(felt, c.Weight)
+		}
+	}
+	for _, c := range s.clues {
+		if c.family == latencyFamily && c.track.outbound {
+			c.Weight *= min(1, pFelt+2*felt)
+		}
+	}
+}
+
+// busyness is below 1 for a service with far less traffic than its peers, whose ratios and quantiles rest on few requests.
+func (s *service) busyness() float64 {
+	for _, t := range s.tracks {
+		if t.signal == incident.SignalTraffic && t.peerLevel > 0 && !s.alerted {
+			return min(1, max(pBusyMin, math.Pow(max(t.usual.level+t.Values[len(t.Values)-1], 0)/2/t.peerLevel, pBusy)))
+		}
+	}
+	return 1
 }

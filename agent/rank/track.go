@@ -16,9 +16,9 @@ type track struct {
 	// early is how many samples come before the time in which an onset is looked for.
 	early int
 	usual norm    // of the early samples
-	least float64 // the smallest move that matters for this metric, judged by its peers
-	// ended is when the series stopped having samples, if it did.
-	ended int64
+	// peerLevel is the metric's usual level among all services.
+	peerLevel float64
+	own shift // at the series' own onset
 }
 
 // lookBack is how late an alert may fire after the onset.
@@ -50,7 +50,7 @@ func newTracks(series []incident.Series, alertAt time.Time) []*track {
 	for _, t := range tracks {
 		// An idle service that doubles next to nothing has not moved, by the measure of its peers.
 		if levels := byMetric[t.Metric].levels; len(levels) >= 3 {
-			t.least = pPeer * t.floor * quantile(levels, 0.5)
+			t.peerLevel = quantile(levels, 0.5)
 		}
 	}
 	return tracks
