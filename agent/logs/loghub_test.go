@@ -40,12 +40,6 @@ func groupingAccuracy(t testing.TB, system string) float64 {
 	for _, p := range patterns {
 		if slices.Equal(p.Lines, truth[rows[p.Lines[0]][event]]) {
 			right += len(p.Lines)
-		} else if os.Getenv("SHOW") != "" && len(p.Lines) >= 14 { //SHOW
-			ev := map[string]int{} //SHOW
-			for _, n := range p.Lines { //SHOW
-				ev[rows[n][event]]++ //SHOW
-			} //SHOW
-			println(system, len(p.Lines), "of", len(truth[rows[p.Lines[0]][event]]), "events", len(ev), p.Template[:min(150, len(p.Template))]) //SHOW
 		}
 	}
 	return float64(right) / float64(len(rows)-1)

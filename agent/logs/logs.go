@@ -24,8 +24,9 @@ type Pattern struct {
 	Template string `json:"template"` // <*> stands for a value
 	// Lines count from 1. A stack trace's lines belong to the entry that they follow.
 	Lines  []int  `json:"lines"`
-	Count  int    `json:"count"`  // entries
-	Sample string `json:"sample"` // the first entry's message
+	Count  int    `json:"count"`           // entries
+	Sample string `json:"sample"`          // the first entry's message
+	Level  string `json:"level,omitempty"` // in lower case, if the line names one
 	// Alarming says that the pattern reports an error, by its level or its words.
 	Alarming bool `json:"alarming,omitempty"`
 }
@@ -126,6 +127,7 @@ func (g *grouper) patterns() []Pattern {
 			Lines:    s.lines,
 			Count:    s.count,
 			Sample:   strings.ToValidUTF8(s.text, "\uFFFD"),
+			Level:    s.level(),
 			Alarming: s.alarming(),
 		}
 	}

@@ -32,6 +32,15 @@ func isAlarm(word string) bool {
 
 func (s *shape) word(t token) string { return s.text[t.start:t.end] }
 
+func (s *shape) level() string {
+	for _, t := range s.tokens[:min(len(s.tokens), 5)] {
+		if isLevel(s.word(t)) {
+			return strings.ToLower(s.word(t))
+		}
+	}
+	return ""
+}
+
 func (s *shape) alarming() bool {
 	for i, t := range s.tokens {
 		if t.hash == serverError {

@@ -1,7 +1,7 @@
 package rank
 
 import (
-	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -17,116 +17,105 @@ var inherent = []family{cpuFamily, memoryFamily, diskFamily, restartFamily}
 // followCalls moves blame from each caller to the sick dependency that accounts for it.
 func (e *estate) followCalls() {
 	e.linkByLogs()
+	e.favourSlowest()
 	e.blameSlowCallers()
 	e.blameUnseenCallees()
-	suffering, sickness := map[*service]float64{}, map[*service]float64{}
 	for _, s := range e.services {
-		suffering[s] = s.strongest(relayed...)
-		sickness[s] = max(suffering[s], 0.8*s.strongest(inherent...))
+		s.suffering = s.strongest(relayed...)
+		s.sickness = max(s.suffering, 0.8*s.strongest(inherent...), s.strongest(linkFamily))
 	}
-	type excuse struct {
-		caller, callee *service
-		share          float64
-	}
-	var excuses []excuse
-	blamers := map[*service][]string{}
-	credit := map[*service]float64{}
-	for _, s := range e.services {
-		best := excuse{caller: s}
+	excused := make([]float64, len(e.services))
+	for i, s := range e.services {
 		for _, d := range s.dependencies() {
-			share := min(1, sickness[d]/max(suffering[s], 0.3))
-			if slices.Contains(d.dependencies(), s) && sickness[d] <= sickness[s] {
-				continue // in a cycle, only the sicker one explains the other
+			share := d.accountsFor(s)
+			if share >= 0.4 && s.suffering >= 0.15 {
+				d.victims = append(d.victims, s)
 			}
-			if share *= share; share > best.share {
-				best.callee, best.share = d, share
+			if share <= excused[i] {
+				continue
 			}
-			if share >= 0.4 && suffering[s] >= 0.15 {
-				blamers[d], credit[d] = append(blamers[d], s.name), credit[d]+share*suffering[s]
+			if excused[i] = share; share >= 0.4 && s.suffering > s.strongest(inherent...) {
+				s.explainedBy = d.name
 			}
 		}
-		if best.callee != nil && suffering[s] > 0 {
-			excuses = append(excuses, best)
+	}
+	for i, s := range e.services {
+		s.creditVictims()
+		s.discount(1-e.excuse*excused[i], append(relayed, callerFamily)...)
+		if len(s.callers) > 0 && s.explainedBy == "" {
+			s.discount(min(e.busiest, max(1, s.busyness())), errorFamily, latencyFamily, callerFamily)
 		}
 	}
-	for _, x := range excuses {
-		if x.share >= 0.4 && suffering[x.caller] > x.caller.strongest(inherent...) {
-			x.caller.explainedBy = x.callee.name
-		}
-	}
-	for d, names := range blamers {
-		d.add(&clue{
-			Reason: incident.Reason{Signal: incident.SignalMetric, Weight: min(pCredit*credit[d], 0.99*sickness[d])},
-			family: callerFamily,
-			words:  func() string { return "services that depend on it are in trouble too: " + list(names) },
-		})
-	}
-	for _, x := range excuses {
-		x.caller.discount(1-pExplain*x.share, append(relayed, callerFamily)...)
-	}
+	e.favourHubs()
 }
 
-// blameSlowCallers finds a caller whose unrelated dependencies all slow down at
-// once, for no reason of their own. What they share is that caller and its network.
-func (e *estate) blameSlowCallers() {
+// favourSlowest stands in for a missing map. A delay is a smaller part of each caller's
+// time than of the service where it starts, so the one that slowed most, in proportion, leads.
+func (e *estate) favourSlowest() {
+	var most float64
+	var slow []*clue
 	for _, s := range e.services {
-		own := s.strongest(latencyFamily)
-		var slow []*service
-		timed := 0
-		for _, d := range s.callees {
-			if slices.ContainsFunc(d.tracks, func(t *track) bool { return t.family == latencyFamily }) {
-				timed++
-			}
-			if d.strongest(latencyFamily) >= 0.55 && d.strongest(inherent...) < 0.5 {
-				slow = append(slow, d)
-			}
-		}
-		roots := slices.DeleteFunc(slices.Clone(slow), func(d *service) bool {
-			return slices.ContainsFunc(d.callees, func(below *service) bool { return below.strongest(latencyFamily) >= 0.55 })
-		})
-		if len(roots) < 2 || 2*len(slow) < timed || own < pOwn {
-			continue
-		}
-		s.add(&clue{
-			Reason: incident.Reason{Signal: incident.SignalLatency, Weight: roots[0].strongest(latencyFamily), Rose: true},
-			family: otherFamily,
-			words:  func() string { return fmt.Sprintf("%d of the services that it calls slowed down together", len(slow)) },
-		})
-		for _, d := range slow {
-			d.explainedBy = s.name
-			d.discount(0.4, relayed...)
-		}
-	}
-}
-
-// blameUnseenCallees finds a service that looks well from inside while its
-// callers wait on their calls, as happens when the network in front of it is slow.
-func (e *estate) blameUnseenCallees() {
-	waiting := func(s *service) (weight float64) {
 		for _, c := range s.clues {
-			if c.track != nil && c.track.outbound && c.Rose && c.family == latencyFamily {
-				weight = max(weight, c.Weight/pOut)
+			if c.family == latencyFamily && len(s.callers)+len(s.callees) == 0 {
+				slow, most = append(slow, c), max(most, c.shift.size)
 			}
 		}
-		return weight
+	}
+	for _, c := range slow {
+		c.Weight *= math.Pow(c.shift.size/most, 0.08)
+	}
+}
+
+// favourHubs orders faint evidence. A service at the edge of the graph, with few
+// neighbours, is less likely to be behind an alert than one in the middle.
+func (e *estate) favourHubs() {
+	most := 0
+	for _, s := range e.services {
+		most = max(most, len(s.callers)+len(s.callees))
 	}
 	for _, s := range e.services {
-		var sum, most float64
-		var names []string
-		for _, caller := range s.callers {
-			if w := waiting(caller); w >= 0.3 {
-				sum, most, names = sum+w, max(most, w), append(names, caller.name)
+		centrality := float64(1+len(s.callers)+len(s.callees)) / float64(1+most)
+		s.scale(math.Pow(centrality, e.centrality*max(0, 1-s.score())))
+	}
+}
+
+func (s *service) scale(factor float64) {
+	for _, c := range s.clues {
+		c.Weight *= factor
+	}
+}
+
+// accountsFor is the share of its caller's trouble that the service can be the cause of.
+func (s *service) accountsFor(caller *service) float64 {
+	if s.explainedBy == caller.name || s.sickness <= caller.sickness && slices.Contains(s.dependencies(), caller) {
+		return 0 // in a cycle, only the sicker one explains the other
+	}
+	share := min(1, s.sickness/max(caller.suffering, 0.3))
+	return share * share
+}
+
+// creditVictims counts against a service all the trouble that it accounts for, however far up.
+func (s *service) creditVictims() {
+	victims := slices.Clone(s.victims)
+	var names []string
+	var suffering float64
+	for i := 0; i < len(victims); i++ {
+		names, suffering = append(names, victims[i].name), suffering+victims[i].suffering
+		for _, v := range victims[i].victims {
+			if v != s && !slices.Contains(victims, v) {
+				victims = append(victims, v)
 			}
 		}
-		if len(names) == 0 || len(names) == 1 && waiting(s) < 0.3 && len(s.callers[0].callees) > 1 {
-			continue
-		}
-		s.add(&clue{
-			Reason: incident.Reason{Signal: incident.SignalLatency, Weight: pUnseen * sum / float64(len(s.callers)), Rose: true},
-			family: otherFamily,
-			words:  func() string { return "outbound calls slowed at its callers: " + list(names) },
-		})
 	}
+	s.add(&clue{
+		Reason: incident.Reason{Signal: incident.SignalMetric, Weight: s.sickness * suffering / (suffering + 1)},
+		family: callerFamily,
+		words:  func() string { return "services that depend on it are in trouble too: " + list(names) },
+	})
+}
+
+func (s *service) measures(f family) bool {
+	return slices.ContainsFunc(s.tracks, func(t *track) bool { return t.family == f })
 }
 
 func (s *service) discount(factor float64, families ...family) {

@@ -65,8 +65,6 @@ func explains(findings []incident.Finding, cause, effect string) bool {
 // capAt scales the service's clues down until its score is at most limit.
 func (s *service) capAt(limit float64) {
 	if score := s.score(); score > limit {
-		for _, c := range s.clues {
-			c.Weight *= limit / score
-		}
+		s.scale(limit / score)
 	}
 }

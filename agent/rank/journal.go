@@ -3,6 +3,8 @@ package rank
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"deputy/agent/logs"
@@ -38,7 +40,7 @@ func (e *estate) logVotes(s *service) []vote {
 		absent, present := p.First.At.Sub(e.logsFrom).Seconds(), e.logsTo.Sub(p.First.At).Seconds()
 		if p.Alarming && p.After >= 3 && absent > 0 {
 			expected := float64(p.After) * absent / max(present, 1)
-			weight := 0.9 * strength(pLog*min(float64(p.After), expected))
+			weight := gravity(p.Pattern) * strength(2*min(float64(p.After), expected))
 			votes = append(votes, vote{p.First.At, weight * nearness(p.First.At.Sub(e.alertAt), lookBack/2)})
 		}
 	}
@@ -70,6 +72,19 @@ func (e *estate) weighLogs() {
 	}
 }
 
+// gravity is how much a pattern counts, by its words and by the level that its author gave it.
+func gravity(p logs.Pattern) float64 {
+	switch mild := slices.Contains([]string{"trace", "debug", "info", "notice", "warn", "warning"}, p.Level); {
+	case p.Alarming && !mild:
+		return 1
+	case p.Alarming:
+		return 0.5
+	case strings.HasPrefix(p.Level, "warn"):
+		return 0.35
+	}
+	return 0.15
+}
+
 // logClue weighs one pattern. Pace is how many lines to expect after the onset for each one before it.
 func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *clue {
 	expected, got := float64(p.Before)*pace, float64(p.After)
@@ -78,10 +93,7 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 		c.Origin = *p.First.Origin
 	}
 	sample, at := func() string { return quote(logs.Message(p.First.Text)) }, p.First.At.In(zone)
-	weight := pInfo
-	if p.Alarming {
-		weight = 0.9
-	}
+	weight := gravity(p.Pattern)
 	switch {
 	case !seenBefore && p.Alarming:
 		c.Weight = 0.3 * strength(got)
@@ -91,7 +103,7 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 	case !seenBefore:
 		return nil
 	case p.Before == 0:
-		c.Weight = weight * strength(pLog*got/math.Sqrt(max(1, pace)))
+		c.Weight = weight * strength(2*got/math.Sqrt(max(1, pace)))
 		c.words = func() string {
 			return fmt.Sprintf("new log pattern, %s since %s: %s", plural(p.After, "line"), clock(at), sample())
 		}
@@ -101,7 +113,7 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 			return fmt.Sprintf("log pattern rose from %s before the onset to %d after: %s", plural(p.Before, "line"), p.After, sample())
 		}
 	case p.After == 0 && !p.Alarming:
-		c.Weight = pStop * strength(min(expected, float64(p.Before))/2)
+		c.Weight = 0.4 * strength(min(expected, float64(p.Before))/2)
 		c.words = func() string {
 			return fmt.Sprintf("log pattern stopped at %s, after %s: %s", clock(at), plural(p.Before, "line"), sample())
 		}

@@ -22,6 +22,7 @@ const (
 	restartFamily
 	backlogFamily
 	logFamily
+	linkFamily   // the network between a service and its neighbours
 	callerFamily // what a service's callers suffer
 	changeFamily
 	findingFamily
@@ -50,10 +51,14 @@ type meaning struct {
 	floor float64
 	// outbound says that the metric measures the service's calls to others.
 	outbound bool
+	median   bool // of latency
 	counter  bool // the name is that of a running total
 	ratio    bool // the values are shares, of 1 or of 100
 	unit     unit
 }
+
+// outboundShare is how much a service's own calls count against it: they tell more of whom it calls.
+const outboundShare = 0.25
 
 // kinds is read in order: the first whose words appear in a name gives its meaning.
 var kinds = []struct {
@@ -70,7 +75,7 @@ var kinds = []struct {
 	{"throttled throttling throttle cfs", meaning{family: cpuFamily, signal: incident.SignalCPU, label: "CPU throttling", rise: 0.6, floor: 0.3}},
 	{"cpu", meaning{family: cpuFamily, signal: incident.SignalCPU, label: "CPU", rise: 1.1, fall: 0.15, floor: 0.15}},
 	{"free available avail idle", meaning{signal: incident.SignalMetric, rise: 0.1, fall: 0.7, floor: 0.05}},
-	{"mem memory rss heap memstats", meaning{family: memoryFamily, signal: incident.SignalMemory, label: "memory", rise: 1, fall: 0.4, floor: 0.05}},
+	{"mem memory rss heap memstats", meaning{family: memoryFamily, signal: incident.SignalMemory, label: "memory", rise: 0.85, fall: 0.3, floor: 0.08}},
 	{"disk diskio fs filesystem blkio iops iowait", meaning{family: diskFamily, signal: incident.SignalMetric, rise: 0.8, floor: 0.3}},
 	{"queue queued backlog lag pending waiting pool connections conns socket sockets inflight flight goroutines threads fds", meaning{family: backlogFamily, signal: incident.SignalBacklog, rise: 0.8, fall: 0.1, floor: 0.1}},
 	{"latency duration lat rt rtt delay elapsed responsetime", meaning{family: latencyFamily, signal: incident.SignalLatency, label: "latency", rise: 0.9, floor: 0.15}},
@@ -107,8 +112,8 @@ func wordsOf(name string) []string {
 func meaningOf(metric string) meaning {
 	name, labels, _ := strings.Cut(metric, "{")
 	words := wordsOf(name)
-	has := func(any ...string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(any, w) })
+	has := func(wanted ...string) bool {
+		return slices.ContainsFunc(words, func(w string) bool { return slices.Contains(wanted, w) })
 	}
 	quantile := slices.IndexFunc(words, func(w string) bool { return len(w) > 1 && w[0] == 'p' && w[1] <= '9' })
 	kind := len(kinds) - 1
@@ -144,11 +149,15 @@ func meaningOf(metric string) meaning {
 	if m.family == latencyFamily && quantile >= 0 {
 		m.label = words[quantile] + " latency"
 		if strings.HasPrefix(words[quantile], "p99") {
-			m.rise *= pTail // a few slow requests move it
+			m.rise *= 0.85 // a few slow requests move it
 		}
 	}
+	m.median = m.family == latencyFamily && !m.outbound && has("p50", "50", "median")
 	if m.outbound {
-		m.rise *= pOut
+		m.rise *= outboundShare
+	}
+	if m.family == errorFamily && !has("error", "errors", "success", "5xx", "availability") || m.family == memoryFamily && has("cache", "swap") {
+		m.label = "" // the plain words would hide which failure or memory it is
 	}
 	if m.outbound && m.label != "" {
 		m.label = "outbound " + m.label

@@ -19,11 +19,11 @@ func (e *estate) findOnset() (onset time.Time, found bool) {
 	for _, s := range e.services {
 		for _, t := range s.tracks {
 			i, sh := t.ownOnset()
-			if t.own = sh; sh.weight > 0.1 {
+			if t.own = sh; sh.weight > 0.05 {
 				// A move counts for less when there is little before it to compare with.
 				weight := sh.weight * t.nearness(i, e.alertAt) * float64(i) / float64(i+3)
 				if s.alerted && slices.Contains(relayed, t.family) {
-					weight *= pAlerted // this is most likely what the alert is about
+					weight = 3 * math.Sqrt(weight) // this is most likely what the alert is about
 				}
 				votes = append(votes, vote{time.Unix(t.Times[i], 0), weight})
 			}
@@ -66,7 +66,7 @@ func (t *track) nearness(i int, alertAt time.Time) float64 {
 	if offset > 0 {
 		return nearness(offset, max(300, 4*t.step))
 	}
-	return nearness(offset, max(min(int64(pReach), (alertAt.Unix()-t.Times[0])/2), 3*t.step))
+	return nearness(offset, max(min(lookBack/2, (alertAt.Unix()-t.Times[0])/2), 3*t.step))
 }
 
 // ownOnset finds where the series leaves its usual level for the longest, and measures it there.

@@ -24,12 +24,25 @@ type Input struct {
 
 // Rank lists every service that has any evidence against it, likeliest first.
 // When nothing stands out the list is still filled, and the confidence is none.
-func Rank(in Input) incident.Ranking {
+func Rank(in Input) incident.Ranking { return usualTuning.rank(in) }
+
+// tuning holds the numbers to which accuracy is most sensitive, so that a benchmark can choose them with one data set left out.
+type tuning struct {
+	excuse     float64 // the share of a caller's symptoms that a sick dependency takes away
+	busiest    float64 // the most that heavy traffic multiplies a symptom by
+	centrality float64 // how strongly faint evidence favours a service with many neighbours
+}
+
+var usualTuning = tuning{excuse: 0.75, busiest: 1.6, centrality: 0.7}
+
+func (t tuning) rank(in Input) incident.Ranking {
 	e := newEstate(in)
+	e.tuning = t
 	onset, found := e.findOnset()
 	e.onset = onset
 	for _, s := range e.services {
 		s.weighSeries(onset)
+		e.weighSilence(s)
 	}
 	e.weighLogs()
 	e.followCalls()
@@ -46,10 +59,12 @@ func Rank(in Input) incident.Ranking {
 
 // An estate is every service that was seen, with the evidence against each.
 type estate struct {
+	tuning
 	alertAt, onset time.Time
 	services       []*service
 	byName         map[string]*service
 	findings       []incident.Finding
+	lastSample     int64 // of any series
 	// logsFrom and logsTo span the lines of all services.
 	logsFrom, logsTo time.Time
 }
@@ -60,6 +75,10 @@ type service struct {
 	tracks           []*track
 	journal          journal
 	callers, callees []*service
+
+	// suffering is how clearly it shows symptoms that a dependency could cause, and sickness any at all.
+	suffering, sickness float64
+	victims             []*service // the callers whose trouble it accounts for
 
 	clues       []*clue
 	explainedBy string
@@ -82,6 +101,7 @@ func newEstate(in Input) *estate {
 	for _, t := range newTracks(o.Series, in.AlertAt) {
 		s := e.service(t.Service)
 		s.tracks = append(s.tracks, t)
+		e.lastSample = max(e.lastSample, t.end())
 	}
 	e.readLogs(o.Logs)
 	for _, edge := range o.Edges {
@@ -149,7 +169,7 @@ func (s *service) score() float64 {
 		if !seen[c.family] {
 			seen[c.family] = true
 			score += share * c.Weight
-			share *= pShare
+			share *= 0.4
 		}
 	}
 	return score
@@ -180,40 +200,3 @@ func (e *estate) suspects() []incident.Suspect {
 }
 
 func round(v float64) float64 { return math.Round(v*1e4) / 1e4 }
-
-// confidence asks two things of the first suspect: that it is clearly sick, and that no rival is close.
-func (e *estate) confidence(suspects []incident.Suspect) incident.Confidence {
-	if len(suspects) == 0 {
-		return incident.NoConfidence
-	}
-	first, rival := suspects[0], 0.0
-	for _, s := range suspects[1:] {
-		if s.ExplainedBy != first.Service {
-			rival = max(rival, s.Score)
-		}
-	}
-	switch {
-	case first.Score >= pLow && !e.corroborated(e.byName[first.Service]):
-		return incident.LowConfidence
-	case first.Score >= pHigh && rival <= pHighGap*first.Score:
-		return incident.HighConfidence
-	case first.Score >= pMed && rival <= pMedGap*first.Score:
-		return incident.MediumConfidence
-	case first.Score >= pLow:
-		return incident.LowConfidence
-	}
-	return incident.NoConfidence
-}
-
-// corroborated reports whether more speaks against the service than one series that might
-// move in ordinary life: a second kind of evidence, a stated fault, or a move that is beyond doubt.
-func (e *estate) corroborated(s *service) bool {
-	kinds := 0
-	for f := range families {
-		if f != trafficFamily && s.strongest(f) >= pSecond {
-			kinds++
-		}
-	}
-	return kinds >= 2 || s.strongest(findingFamily, changeFamily, restartFamily, logFamily, errorFamily) >= 0.6 ||
-		s.strongest(latencyFamily, cpuFamily) >= pAlone || s.alerted
-}

@@ -3,9 +3,6 @@ package rank
 import (
 	"math"
 	"slices"
-	"time"
-
-	"deputy/internal/incident"
 )
 
 // A shift is how far a series moved at some moment, and stayed.
@@ -13,8 +10,9 @@ type shift struct {
 	from, to float64
 	at       int64 // the first sample that is nearer the new level than the old
 	// size counts the move in units of the series' ordinary wandering.
-	size   float64
-	weight float64
+	size    float64
+	weight  float64
+	gradual bool // it has been going on since the first sample
 }
 
 func (s shift) rose() bool { return s.to > s.from }
@@ -24,15 +22,16 @@ func (s shift) progress(v float64) float64 { return (v - s.from) / (s.to - s.fro
 
 // noise is how far the series wanders from its level in one direction when all is well.
 func (t *track) noise(n norm, up bool, to float64) float64 {
-	spread := n.level - n.low
+	spread := n.below
 	if up {
-		spread = n.high - n.level
+		spread = n.above
 	}
-	noise := max(spread, t.floor*math.Abs(n.level), pPeer*t.floor*t.peerLevel)
+	// An idle service that doubles next to nothing has not moved, by the measure of its peers.
+	noise := max(spread, t.floor*math.Abs(n.level), 0.8*t.floor*t.peerLevel)
 	if t.family == errorFamily && up && t.ratio {
 		noise = max(noise, 0.003*t.whole(to))
 	}
-	if noise == 0 || n.level == 0 && n.high == 0 && t.peerLevel == 0 && !t.ratio {
+	if noise == 0 || n.level == 0 && n.above == 0 && t.peerLevel == 0 && !t.ratio {
 		// Flat at zero, with nothing to give a scale: any lasting value is a clear move.
 		if t.family == errorFamily || t.family == restartFamily {
 			return math.Abs(to) / 30
@@ -57,8 +56,8 @@ func (t *track) measure(i int, n norm) shift {
 	}
 	var buffer [maxSamples]float64
 	after := sorted(t.Values[i:], &buffer)
-	// A level counts when a third of the samples reach it, so that a spike does not.
-	k := int(pQuant * float64(len(after)-1))
+	// A level counts when a quarter of the samples reach it, so that a spike does not.
+	k := int(0.75 * float64(len(after)-1))
 	// What had moved already before the moment is no news.
 	lately := t.Values[max(0, i-int(max(2, 60/t.step))):i]
 	var best shift
@@ -77,10 +76,7 @@ func (t *track) measure(i int, n norm) shift {
 			s.weight *= 0.6
 		}
 		if t.reachedBefore(i, s) {
-			s.weight *= pSeen
-		}
-		if last := t.Values[len(t.Values)-1-len(after)/8:]; !slices.ContainsFunc(last, func(v float64) bool { return s.progress(v) >= 0.1 }) {
-			s.weight *= pOver // it has passed
+			s.weight *= 0.25
 		}
 		if s.weight > best.weight {
 			best = s
@@ -108,70 +104,5 @@ func (t *track) reachedBefore(i int, s shift) bool {
 // strength maps a size to 0..1. It keeps growing, slowly, so that the larger of two clear moves still leads.
 func strength(size float64) float64 {
 	x := math.Log1p(size*size/4) / 2
-	return math.Tanh(x / pHalf)
-}
-
-func (s *service) weighSeries(onset time.Time) {
-	for _, t := range s.tracks {
-		i := t.index(onset.Unix())
-		if i == 0 {
-			continue
-		}
-		sh := t.measure(i, normOf(t.Values[:i]))
-		if slices.Contains(inherent, t.family) && t.own.at < onset.Unix() && pEarly*t.own.weight > sh.weight {
-			// A resource may run short long before anyone notices.
-			sh = t.own
-			sh.weight *= pEarly
-		}
-		if sh.weight == 0 {
-			continue
-		}
-		s.add(&clue{
-			Reason: incident.Reason{Signal: t.signal, Weight: sh.weight, Metric: t.Metric, Rose: sh.rose(), Origin: t.Origin},
-			family: t.family, track: t, shift: sh,
-			words: func() string { return t.tell(sh, onset.Location()) },
-		})
-	}
-	// CPU that only keeps pace with traffic is a service doing its job.
-	var growth float64
-	for _, c := range s.clues {
-		if c.Signal == incident.SignalTraffic && c.Rose {
-			growth = max(growth, c.shift.to/c.shift.from)
-		}
-	}
-	for _, c := range s.clues {
-		if c.family == cpuFamily && c.Rose && c.shift.to <= 1.5*growth*c.shift.from {
-			c.Weight *= 0.5
-		}
-	}
-	s.weighWaiting()
-	s.discount(s.busyness(), errorFamily, latencyFamily)
-}
-
-// weighWaiting discounts slow outbound calls that the service's own answers do not feel, such as idle connections.
-func (s *service) weighWaiting() {
-	if !slices.ContainsFunc(s.tracks, func(t *track) bool { return t.family == latencyFamily && !t.outbound }) {
-		return
-	}
-	var felt float64
-	for _, c := range s.clues {
-		if c.family == latencyFamily && !c.track.outbound {
-			felt = max(felt, c.Weight)
-		}
-	}
-	for _, c := range s.clues {
-		if c.family == latencyFamily && c.track.outbound {
-			c.Weight *= min(1, pFelt+2*felt)
-		}
-	}
-}
-
-// busyness is below 1 for a service with far less traffic than its peers, whose ratios and quantiles rest on few requests.
-func (s *service) busyness() float64 {
-	for _, t := range s.tracks {
-		if t.signal == incident.SignalTraffic && t.peerLevel > 0 && !s.alerted {
-			return min(1, max(pBusyMin, math.Pow(max(t.usual.level+t.Values[len(t.Values)-1], 0)/2/t.peerLevel, pBusy)))
-		}
-	}
-	return 1
+	return math.Tanh(x / 2.5)
 }

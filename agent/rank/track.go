@@ -15,10 +15,10 @@ type track struct {
 	step int64 // the usual seconds between samples
 	// early is how many samples come before the time in which an onset is looked for.
 	early int
-	usual norm    // of the early samples
+	usual norm // of the early samples
 	// peerLevel is the metric's usual level among all services.
 	peerLevel float64
-	own shift // at the series' own onset
+	own       shift // at the series' own onset
 }
 
 // lookBack is how late an alert may fire after the onset.
@@ -30,12 +30,23 @@ func newTracks(series []incident.Series, alertAt time.Time) []*track {
 		levels []float64
 	}
 	byMetric := map[string]*peers{}
+	born := map[string]int64{} // each service's first sample
+	for _, s := range series {
+		if i := slices.IndexFunc(s.Values, isNumber); i >= 0 && i < len(s.Times) {
+			if first, ok := born[s.Service]; !ok || s.Times[i] < first {
+				born[s.Service] = s.Times[i]
+			}
+		}
+	}
 	var tracks []*track
 	for _, s := range series {
 		p := byMetric[s.Metric]
 		if p == nil {
 			p = &peers{meaning: meaningOf(s.Metric)}
 			byMetric[s.Metric] = p
+		}
+		if p.rise > 0 && (p.family == errorFamily && !p.ratio || p.family == diskFamily || p.family == restartFamily) {
+			s.Values = zeroUntilFirst(s, born[s.Service])
 		}
 		if t := newTrack(s, p.meaning, alertAt.Unix()); len(t.Values) >= 2 {
 			tracks = append(tracks, t)
@@ -48,7 +59,6 @@ func newTracks(series []incident.Series, alertAt time.Time) []*track {
 		slices.Sort(p.levels)
 	}
 	for _, t := range tracks {
-		// An idle service that doubles next to nothing has not moved, by the measure of its peers.
 		if levels := byMetric[t.Metric].levels; len(levels) >= 3 {
 			t.peerLevel = quantile(levels, 0.5)
 		}
@@ -56,12 +66,26 @@ func newTracks(series []incident.Series, alertAt time.Time) []*track {
 	return tracks
 }
 
+func isNumber(v float64) bool { return math.Abs(v) < 1e150 }
+
+// zeroUntilFirst reads a count of rare events as 0 before its first sample, since exporters create it with the first event.
+func zeroUntilFirst(s incident.Series, from int64) []float64 {
+	start, _ := slices.BinarySearch(s.Times, from)
+	first := slices.IndexFunc(s.Values, isNumber)
+	if first < start+5 {
+		return s.Values
+	}
+	values := slices.Clone(s.Values)
+	clear(values[start:first])
+	return values
+}
+
 func newTrack(s incident.Series, m meaning, alertAt int64) *track {
 	t := &track{Series: s, meaning: m}
 	n := min(len(s.Times), len(s.Values))
 	t.Times, t.Values = s.Times[:n], s.Values[:n]
 	// No request takes no time: a latency of 0 is an interval without traffic.
-	missing := func(v float64) bool { return !(math.Abs(v) < 1e150) || v == 0 && m.family == latencyFamily }
+	missing := func(v float64) bool { return !isNumber(v) || v == 0 && m.family == latencyFamily }
 	if slices.ContainsFunc(t.Values, missing) {
 		t.Times, t.Values = make([]int64, 0, n), make([]float64, 0, n)
 		for i, v := range s.Values[:n] {
@@ -128,7 +152,7 @@ func (t *track) toRate() {
 }
 
 // A norm is a stretch of samples in three numbers, which a few outliers do not move.
-type norm struct{ low, level, high float64 }
+type norm struct{ level, below, above float64 }
 
 const maxSamples = 64
 
@@ -145,7 +169,8 @@ func sorted(values []float64, buffer *[maxSamples]float64) []float64 {
 func normOf(values []float64) norm {
 	var buffer [maxSamples]float64
 	s := sorted(values, &buffer)
-	return norm{quantile(s, 0.1), quantile(s, 0.5), quantile(s, 0.9)}
+	level := quantile(s, 0.5)
+	return norm{level, level - quantile(s, 0.1), quantile(s, 0.9) - level}
 }
 
 func quantile(sorted []float64, q float64) float64 {

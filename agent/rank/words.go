@@ -24,7 +24,11 @@ func Describe(series incident.Series, alertAt time.Time) string {
 	t.label, t.rise, t.fall = "", 1, 1
 	low, high, last := slices.Min(t.Values), slices.Max(t.Values), len(t.Values)-1
 	var text string
-	if _, sh := t.ownOnset(); sh.size >= 3 {
+	_, sh := t.ownOnset()
+	if sh.size < 3 {
+		sh = t.leak()
+	}
+	if sh.size >= 3 {
 		text = t.tell(sh, alertAt.Location()) + ", last " + t.number(t.Values[last], high)
 	} else if low == high {
 		text = fmt.Sprintf("%s: constant at %s", t.Metric, t.number(low, high))
@@ -40,12 +44,14 @@ func Describe(series incident.Series, alertAt time.Time) string {
 
 // tell puts a shift into words: "error rate rose from 0.2% to 27% at 03:02 UTC".
 func (t *track) tell(s shift, zone *time.Location) string {
-	verb, top := "fell", max(s.from, s.to)
-	if s.rose() {
+	verb, when, top := "fell", "at", max(s.from, s.to)
+	if s.gradual {
+		verb, when = "rose steadily", "since"
+	} else if s.rose() {
 		verb = "rose"
 	}
-	return fmt.Sprintf("%s %s from %s to %s at %s", cmp.Or(t.label, t.Metric), verb,
-		t.number(s.from, top), t.number(s.to, top), clock(time.Unix(s.at, 0).In(zone)))
+	return fmt.Sprintf("%s %s from %s to %s %s %s", cmp.Or(t.label, t.Metric), verb,
+		t.number(s.from, top), t.number(s.to, top), when, clock(time.Unix(s.at, 0).In(zone)))
 }
 
 func clock(t time.Time) string { return t.Format("15:04 MST") }
