@@ -142,11 +142,12 @@ func (a *Agent) observe(ctx context.Context, env *Environment, inc incident.Inci
 	return seen, order(), nil
 }
 
-// topSuspects names up to n suspects, or none if the ranking abstains.
+// topSuspects names up to n suspects, or none if the ranking abstains. A faint
+// one is left out, so that noise never brings a service within the model's reach.
 func topSuspects(r incident.Ranking, n int) []string {
 	var names []string
 	for _, s := range r.Suspects[:min(len(r.Suspects), n)] {
-		if r.Confidence != incident.NoConfidence {
+		if r.Confidence != incident.NoConfidence && s.Score >= r.Suspects[0].Score/8 {
 			names = append(names, s.Service)
 		}
 	}

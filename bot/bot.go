@@ -92,7 +92,13 @@ func (b *Bot) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.Agent.Run(ctx) })
 	for _, to := range b.Chats {
-		group.Go(func() error { return to.Run(ctx, b) })
+		group.Go(func() error {
+			// One platform's refusal must not stop intake or the other platform.
+			if err := to.Run(ctx, b); err != nil {
+				b.db.Log.Error("Deputy cannot hear this chat until it is restarted", "platform", to.Platform(), "error", err)
+			}
+			return nil
+		})
 	}
 	return group.Wait()
 }

@@ -45,7 +45,7 @@ func (b *Bot) handleOnce(ctx context.Context, r *request) (chat.Reply, error) {
 		RETURNING coalesce((SELECT max(incident_id) FROM messages WHERE key = 'headline' AND platform = $2 AND thread = $3 AND $3 <> ''), 0)`,
 		id, r.User.Platform, r.Place.Thread, r.ID == "")
 	if err != nil || len(ours) == 0 {
-		return chat.Reply{}, err
+		return chat.Reply{Repeat: true}, err
 	}
 	r.here = ours[0]
 	defer func() { _, _ = b.db.Quick.ExecContext(ctx, `UPDATE interactions SET done = true WHERE id = $1`, id) }()
@@ -53,10 +53,7 @@ func (b *Bot) handleOnce(ctx context.Context, r *request) (chat.Reply, error) {
 	case chat.Command, chat.Mention:
 		return b.runCommand(ctx, r)
 	case chat.Save:
-		if r.here == 0 {
-			return chat.Reply{}, incident.Invalid("That message is not in an incident's thread. Use /%s note INC TEXT.", b.Command)
-		}
-		return say("Saved to the timeline of " + r.here.String() + "."), b.Agent.Save(ctx, r.actor, r.here, r.Author, r.Text)
+		return b.save(ctx, r)
 	}
 	return b.click(ctx, r)
 }

@@ -10,6 +10,7 @@ import (
 	"deputy/agent"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/policy"
 )
 
 func (b *Bot) open(ctx context.Context, r *request, _ incident.ID, text string) (chat.Reply, error) {
@@ -68,15 +69,31 @@ func done(r *request, id incident.ID, format string, a ...any) chat.Reply {
 }
 
 func (b *Bot) ask(ctx context.Context, r *request, id incident.ID, text string) (chat.Reply, error) {
-	return sayf("Looking into it. The answer will be in the thread of %s.", id), b.Agent.Ask(ctx, r.actor, id, text)
+	return done(r, id, "Looking into it. The answer will be in the thread of %s.", id), b.Agent.Ask(ctx, r.actor, id, text)
 }
 
 func (b *Bot) note(ctx context.Context, r *request, id incident.ID, text string) (chat.Reply, error) {
 	return done(r, id, "Noted on %s.", id), b.Agent.Note(ctx, r.actor, id, text)
 }
 
+// save is the "Save to timeline" message action.
+func (b *Bot) save(ctx context.Context, r *request) (chat.Reply, error) {
+	if r.here == 0 {
+		return chat.Reply{}, incident.Invalid("That message is not in an incident's thread. Use /%s note INC TEXT.", b.Command)
+	}
+	author := r.Author
+	if id, ok := mentioned(r, author); ok {
+		p, err := b.Agent.Whoami(ctx, policy.Actor{Identity: id})
+		if err != nil {
+			return chat.Reply{}, err
+		}
+		author = p.Name
+	}
+	return sayf("Saved to the timeline of %s.", r.here), b.Agent.Save(ctx, r.actor, r.here, author, r.Text)
+}
+
 func (b *Bot) take(ctx context.Context, r *request, id incident.ID, _ string) (chat.Reply, error) {
-	return sayf("You are on %s.", id), b.Agent.Take(ctx, r.actor, id)
+	return done(r, id, "You are on %s.", id), b.Agent.Take(ctx, r.actor, id)
 }
 
 func (b *Bot) update(ctx context.Context, r *request, id incident.ID, text string) (chat.Reply, error) {

@@ -97,6 +97,8 @@ type Request struct {
 type Reply struct {
 	Card *Card
 	Form *Form // only in answer to a Command or a Click
+	// Repeat says that another delivery of this request has the real reply.
+	Repeat bool
 }
 
 // A Handler answers requests. An adapter waits up to two seconds for it, so that

@@ -60,6 +60,10 @@ func (r *responder) only(m message) {
 
 func (r *responder) Answer(ctx context.Context, reply chat.Reply) error {
 	switch {
+	case reply.Repeat:
+		// The replica that took the request must get to acknowledge it first. This is only in case it died.
+		sleep(ctx, time.Second)
+		return r.Defer(ctx)
 	case reply.Form != nil:
 		return unlessTaken(r.ack(ctx, response{discordgo.InteractionResponseModal, renderForm(*reply.Form)}))
 	case reply.Card == nil && r.owns():

@@ -1,0 +1,75 @@
+package agent_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"deputy/agent"
+	"deputy/bot"
+	"deputy/internal/incident"
+	"deputy/internal/remote"
+	"deputy/internal/rig/pagerdutytest"
+	"deputy/tools/action"
+	"deputy/tools/pagerduty"
+)
+
+func TestAnUnansweredProposalRemindsPagesAndExpires(t *testing.T) {
+	pd := pagerdutytest.New(t)
+	pager, err := pagerduty.New(pagerduty.Config{APIKey: pagerdutytest.APIKey, From: pagerdutytest.From, RoutingKey: pagerdutytest.RoutingKey, APIURL: pd.URL, EventsURL: pd.URL})
+	w := world(t, func(p *bot.Parts) { p.Agent.Pager = pager })
+	w.Must(err)
+	w.Break()
+	w.Pass(6 * time.Minute)
+	w.WantChat("Reminder checkout rollback has waited 5 min")
+	pd.Fail(http.StatusInternalServerError)
+	w.Pass(6 * time.Minute)
+	events := pd.Events()
+	if len(events) != 1 || events[0].Action != "trigger" {
+		t.Fatalf("PagerDuty got %+v", events)
+	}
+
+	// PagerDuty tells Deputy of its own page, and of the acknowledgement.
+	echo := incident.Alert{Name: events[0].Payload.Summary, Firing: true, Page: &incident.Page{ID: "QECHO"}}
+	w.Fire(echo)
+	echo.Page = &incident.Page{ID: "QECHO", AcknowledgedBy: "Kim"}
+	w.Fire(echo)
+	wantIncidents(w, 1)
+	w.WantChat("Kim is on it")
+
+	w.Pass(20 * time.Minute)
+	wantFix(w, 1, agent.Expired)
+	w.Click("dana", "Propose again")
+	w.Click("dana", "Approve")
+	w.Pass(time.Minute)
+	if events = pd.Events(); len(events) != 2 || events[1].Action != "resolve" || events[1].DedupKey != events[0].DedupKey {
+		t.Errorf("PagerDuty got %+v", events)
+	}
+}
+
+func TestAnythingPublicGoesThroughTheGate(t *testing.T) {
+	var sent atomic.Int32
+	page := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { sent.Add(1) }))
+	defer page.Close()
+	publisher, err := action.NewPublisher(action.Publishing{Status: &action.Call{Endpoint: remote.Endpoint{URL: page.URL}}})
+	w := world(t, func(p *bot.Parts) { p.Agent.Publisher = publisher })
+	w.Must(err)
+	w.Break()
+	w.Command("ray", "update 1")
+	w.WantChat("Update from ray Customers cannot place orders, since")
+	w.Command("ray", "update 1 customer Sorry").Want("Set publish.customer")
+	w.Command("ray", "update 1 status "+strings.Repeat("long ", 400)).Want("cannot show whole")
+	w.Command("ray", "update 1 Status").Want("waits for approval")
+	w.WantChat("text=We have found the likely cause")
+	if w.Click("ray", "Approve").Want("cannot decide"); sent.Load() != 0 {
+		t.Fatal("it was published without approval")
+	}
+	if w.Click("dana", "Approve"); sent.Load() != 1 {
+		t.Errorf("published %d times", sent.Load())
+	}
+	wantFix(w, 1, agent.Pending) // the fix still awaits its own approval
+	w.WantWrites()
+}
