@@ -12,6 +12,7 @@ import (
 	"deputy/internal/incident"
 	"deputy/tools"
 	"deputy/tools/action"
+	"deputy/tools/probe"
 )
 
 // A Service is an entry of the configuration's services section.
@@ -22,6 +23,10 @@ type Service struct {
 	Team      string   `yaml:"team"`
 	// Healthy is a PromQL condition. Without it, recovery is judged by a probe or by the alert's own rule.
 	Healthy string `yaml:"healthy"`
+	// Probe is an address that answers while the service is well.
+	Probe *probe.Config `yaml:"probe"`
+	// Repository is the owner/name on GitHub whose deployments are this service's changes.
+	Repository string `yaml:"repository"`
 	// CostPerMinute is what an outage loses, for the headline's estimate.
 	CostPerMinute float64                  `yaml:"cost_per_minute"`
 	Actions       map[string]action.Config `yaml:"actions"`

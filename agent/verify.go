@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -69,17 +70,21 @@ func (a *Agent) read(ctx context.Context, p *Proposal) tools.Health {
 	var wg sync.WaitGroup
 	for i, c := range p.Plan.Criteria {
 		wg.Go(func() {
-			verifier := env.verifier(c.Kind)
-			if verifier == nil {
-				readings[i].Detail = "no source can read " + spellCriterion(c)
+			readings[i].Detail = "no source can read " + spellCriterion(c)
+			for _, verifier := range sourcesOf[tools.Verifier](env) {
+				if !verifier.Verifies(c.Kind) {
+					continue
+				}
+				health, err := tools.Retry(ctx, func(ctx context.Context) (tools.Health, error) {
+					return verifier.Verify(ctx, c, p.Actions[0].StartedAt, a.DB.Now())
+				})
+				if errors.Is(err, tools.ErrOtherTarget) {
+					continue
+				} else if err != nil {
+					health = tools.Health{State: tools.Unknown, Detail: err.Error()}
+				}
+				readings[i] = health
 				return
-			}
-			var err error
-			readings[i], err = tools.Retry(ctx, func(ctx context.Context) (tools.Health, error) {
-				return verifier.Verify(ctx, c, p.Actions[0].StartedAt, a.DB.Now())
-			})
-			if err != nil {
-				readings[i] = tools.Health{State: tools.Unknown, Detail: err.Error()}
 			}
 		})
 	}

@@ -74,6 +74,9 @@ type Verifier interface {
 	Verify(ctx context.Context, c incident.Criterion, since, now time.Time) (Health, error)
 }
 
+// ErrOtherTarget is a Verifier's answer to a criterion about another platform's target.
+var ErrOtherTarget = incident.NotFound("No source can read this target.")
+
 // A Suggester is a verifier that has its own test of a service, such as a configured probe.
 type Suggester interface {
 	Suggest(service string) (incident.Criterion, bool)

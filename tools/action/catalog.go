@@ -39,14 +39,18 @@ func NewCatalog(env string, configs Configs, drivers ...Driver) (*Catalog, error
 		for _, name := range slices.Sorted(maps.Keys(actions)) {
 			config := actions[name]
 			offer, err := config.Offer(service, name)
-			switch {
+			switch by := config.carriers(); {
 			case err != nil:
-			case config.HTTP != nil && config.Steps == nil:
+			case len(by) != 1:
+				err = errors.New("give it exactly one of http, kubernetes, docker, github and steps; an empty one is written {}")
+			case config.HTTP != nil:
 				err = calls.add(offer, config)
-			case config.Steps != nil && config.HTTP == nil:
+			case config.Steps != nil:
 				err = c.addPlan(offer, config.Steps)
-			default:
-				err = errors.New("give it either http or steps")
+			case config.DryRun != nil || config.Undo != nil || config.Applied != nil:
+				err = fmt.Errorf("dry_run, undo and applied go with http, not with %s", by[0])
+			case !slices.ContainsFunc(drivers, func(d Driver) bool { return d.Driver() == by[0] }):
+				err = fmt.Errorf("it needs sources.%s in the same environment", by[0])
 			}
 			if err != nil {
 				return nil, fmt.Errorf("services.%s.actions.%s: %w", service, name, err)

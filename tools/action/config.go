@@ -32,6 +32,11 @@ type Config struct {
 	// Applied is read after a crash or time-out. It answers 2xx if {operation} took effect.
 	Applied *Call `yaml:"applied"`
 
+	// Each of these takes the place of HTTP, and needs the source of the same name.
+	Kubernetes *Workload  `yaml:"kubernetes"`
+	Docker     *Container `yaml:"docker"`
+	GitHub     *Workflow  `yaml:"github"`
+
 	// Steps make this a plan of other actions, each written as "service action name=value".
 	Steps []string `yaml:"steps"`
 }
