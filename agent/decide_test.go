@@ -38,7 +38,7 @@ func TestNoChangeWithoutAStoredApprovalOfThatExactProposal(t *testing.T) {
 }
 
 func TestAPlanTooLargeToShowIsRefused(t *testing.T) {
-	w := world(t, withAction("checkout", "say", func(ops func() *action.Call) action.Config {
+	w := world(t, withAction("say", func(ops func() *action.Call) action.Config {
 		return action.Config{HTTP: ops(), Params: map[string]action.Param{"text": {Pattern: ".*"}}}
 	}))
 	w.Break()
@@ -210,7 +210,7 @@ func TestAProposalMentionsOnlyThoseWhoCanApprove(t *testing.T) {
 }
 
 func TestRejectOffersTheNextCandidate(t *testing.T) {
-	w := world(t, withAction("checkout", "redeploy", func(ops func() *action.Call) action.Config {
+	w := world(t, withAction("redeploy", func(ops func() *action.Call) action.Config {
 		return action.Config{Kind: incident.Rollback, HTTP: ops()}
 	}))
 	w.Break()

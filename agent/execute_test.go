@@ -32,7 +32,7 @@ func TestCheckedAgainBeforeEachStep(t *testing.T) {
 		},
 		"Policy forbids": func(*bottest.World) bottest.Option { return rules(policy.Rule{Name: "no", When: "true", Deny: true}) },
 		"configuration was edited": func(*bottest.World) bottest.Option {
-			return withAction("checkout", "rollback", func(ops func() *action.Call) action.Config { return action.Config{HTTP: ops()} })
+			return withAction("rollback", func(ops func() *action.Call) action.Config { return action.Config{HTTP: ops()} })
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAtMostOnce(t *testing.T) {
 }
 
 func TestAWriteThatShowsAtTheTargetCountsAsDone(t *testing.T) {
-	w := world(t, withAction("checkout", "rollback", func(ops func() *action.Call) action.Config {
+	w := world(t, withAction("rollback", func(ops func() *action.Call) action.Config {
 		return action.Config{HTTP: ops(), Applied: ops()}
 	}))
 	w.OnAction(func(rw http.ResponseWriter, r *http.Request) {
@@ -97,7 +97,7 @@ func TestAWriteThatShowsAtTheTargetCountsAsDone(t *testing.T) {
 }
 
 func TestAPlanStopsAtItsFirstFailure(t *testing.T) {
-	w := world(t, withAction("checkout", "recover", func(func() *action.Call) action.Config {
+	w := world(t, withAction("recover", func(func() *action.Call) action.Config {
 		return action.Config{Steps: []string{"orders-db scale", "inventory restart", "checkout restart"}}
 	}))
 	w.OnAction(func(rw http.ResponseWriter, r *http.Request) {
@@ -160,7 +160,7 @@ func TestTwoApprovalsForOneTargetStartOneChange(t *testing.T) {
 	}
 }
 
-var undoable = withAction("checkout", "restart", func(ops func() *action.Call) action.Config {
+var undoable = withAction("restart", func(ops func() *action.Call) action.Config {
 	undo := ops()
 	undo.Body = map[string]any{"service": "{service}", "action": "undo"}
 	return action.Config{HTTP: ops(), Undo: undo}

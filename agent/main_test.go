@@ -33,12 +33,12 @@ func rules(r ...policy.Rule) bottest.Option {
 
 var twoPeople = rules(policy.Rule{Name: "two people", When: "true", Quorum: 2})
 
-// withAction adds or replaces an action of the shop. ops gives the call that reaches the shop.
-func withAction(service, name string, make func(ops func() *action.Call) action.Config) bottest.Option {
+// withAction adds or replaces an action of checkout. ops gives the call that reaches the shop.
+func withAction(name string, build func(ops func() *action.Call) action.Config) bottest.Option {
 	return func(p *bot.Parts) {
 		services := p.Agent.Environments[0].Services
 		endpoint := services["storefront"].Actions["restart"].HTTP.Endpoint
-		services[service].Actions[name] = make(func() *action.Call { return &action.Call{Endpoint: endpoint} })
+		services["checkout"].Actions[name] = build(func() *action.Call { return &action.Call{Endpoint: endpoint} })
 	}
 }
 

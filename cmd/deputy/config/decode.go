@@ -125,11 +125,13 @@ func (c checker) checkMapping(n *yaml.Node, t reflect.Type, path string) error {
 	fields, seen := fieldsOf(t), map[string]bool{}
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value, inner := pair[0], pair[1], t
-		if key.Value == "<<" {
+		switch {
+		case key.Value == "<<" && value.Kind == yaml.SequenceNode:
 			inner = reflect.SliceOf(t)
-		} else if t.Kind() == reflect.Map {
+		case key.Value == "<<":
+		case t.Kind() == reflect.Map:
 			inner = t.Elem()
-		} else {
+		default:
 			key.Value = strings.ReplaceAll(strings.ToLower(key.Value), "-", "_")
 			if inner = fields[key.Value]; inner == nil {
 				return unknownKey(key, path, slices.Sorted(maps.Keys(fields)))
@@ -139,9 +141,7 @@ func (c checker) checkMapping(n *yaml.Node, t reflect.Type, path string) error {
 		if seen[key.Value] {
 			return fmt.Errorf("line %d: %s is set twice", key.Line, setting)
 		}
-		if seen[key.Value] = true; key.Value == "<<" && value.Kind != yaml.SequenceNode {
-			inner = t
-		}
+		seen[key.Value] = true
 		if err := c.check(value, inner, setting); err != nil {
 			return err
 		}
