@@ -10,6 +10,14 @@ import (
 // logfmt line that is the level, the message, the status and the error, in
 // whatever order they came; the other fields are values.
 func message(line string) string {
+	text, wrapped := unwrap(line)
+	if wrapped { // a container runtime's wrapper may hold another format
+		text, _ = unwrap(text)
+	}
+	return text
+}
+
+func unwrap(line string) (text string, wrapped bool) {
 	var f fields
 	switch {
 	case line[0] == '{':
@@ -22,12 +30,12 @@ func message(line string) string {
 	case startsWithKey(line):
 		f.readLogfmt(line)
 	}
-	text, _, _ := strings.Cut(strings.TrimSpace(f.message), "\n")
+	text, _, _ = strings.Cut(strings.TrimSpace(f.message), "\n")
 	if text == "" {
-		return line
+		return line, false
 	}
 	if f.level == "" && f.status == "" && f.err == "" {
-		return message(text) // a container runtime's wrapper may hold another format
+		return text, true
 	}
 	if f.status != "" {
 		text += " status=" + f.status
@@ -35,7 +43,7 @@ func message(line string) string {
 	if cause, _, _ := strings.Cut(f.err, "\n"); cause != "" {
 		text += " error=" + cause
 	}
-	return strings.TrimSpace(f.level + " " + text)
+	return strings.TrimSpace(f.level + " " + text), false
 }
 
 type fields struct{ level, message, status, err string }

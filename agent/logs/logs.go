@@ -9,9 +9,9 @@ package logs
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 
@@ -34,43 +34,27 @@ type Pattern struct {
 // Read groups the lines of a file, largest pattern first. Every line that is
 // not blank is in exactly one pattern.
 func Read(r io.Reader) ([]Pattern, error) {
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 0, 256<<10), math.MaxInt)
-	lines.Split(wholeLines)
+	in := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)
 	var (
 		g     grouper
 		entry entry
 		last  *shape
-		n     int
 	)
-	for lines.Scan() {
-		for line := range strings.Lines(lines.Text()) {
-			n++
-			switch line = strings.TrimRight(line, " \t\r\n"); {
-			case line == "":
-			case entry.continues(line):
-				last.lines = append(last.lines, n)
-			default:
-				last = g.add(line, n)
-			}
+	for n := 1; ; n++ {
+		line, err := in.ReadString('\n')
+		switch line = strings.TrimRight(line, " \t\r\n"); {
+		case line == "":
+		case entry.continues(line):
+			last.lines = append(last.lines, n)
+		default:
+			last = g.add(line, n)
+		}
+		if errors.Is(err, io.EOF) {
+			return g.patterns(), nil
+		} else if err != nil {
+			return nil, fmt.Errorf("line %d: %w", n, err)
 		}
 	}
-	if err := lines.Err(); err != nil {
-		return nil, fmt.Errorf("after line %d: %w", n, err)
-	}
-	return g.patterns(), nil
-}
-
-// wholeLines splits input into runs of whole lines, so that there is one allocation for many.
-func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
-	end := len(data)
-	for !atEOF && end > 0 && data[end-1] != '\n' {
-		end--
-	}
-	if end == 0 {
-		return 0, nil, nil
-	}
-	return end, data[:end], nil
 }
 
 // Group is Read for entries that are already apart. Lines holds positions in entries, from 1.

@@ -3,6 +3,7 @@ package rank
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -220,4 +221,36 @@ func TestAnySeriesGiveAClearResult(t *testing.T) {
 			t.Fatalf("got %+v and error %v, or another result the second time", r, err)
 		}
 	})
+}
+
+// Twenty minutes of noisy one-second samples under bare names, with no map and no alerted service.
+func TestOneSecondSamplesWithNoMap(t *testing.T) {
+	usual := map[string]float64{"cpu": 4, "mem": 2e8, "socket": 12, "workload": 30, "error": 0, "latency-50": 0.01, "latency-90": 0.03, "diskio": 0}
+	for fault, added := range map[string]map[string]float64{
+		"cpu":    {"b|cpu": 60, "b|latency-90": 0.1, "a|latency-90": 0.15},
+		"memory": {"b|mem": 8e8, "b|cpu": 10, "a|latency-90": 0.05},
+		"disk":   {"b|diskio": 1e9, "b|cpu": 5, "a|latency-90": 0.05},
+		"delay":  {"b|latency-50": 0.4, "b|latency-90": 0.5, "a|latency-50": 0.4, "a|latency-90": 0.9},
+	} {
+		random := rand.New(rand.NewPCG(5, 6))
+		in := Input{AlertAt: onsetAt}
+		for _, service := range []string{"a", "b", "c", "d"} {
+			for _, metric := range slices.Sorted(maps.Keys(usual)) {
+				s, level := incident.Series{Service: service, Metric: metric}, usual[metric]
+				if service == "a" {
+					level *= 4 // the caller does more
+				}
+				for second := int64(-600); second < 600; second++ {
+					if second == 5 {
+						level += added[service+"|"+metric]
+					}
+					s.Times, s.Values = append(s.Times, onsetAt.Unix()+second), append(s.Values, level*math.Exp(0.15*random.NormFloat64()))
+				}
+				in.Observation.Series = append(in.Observation.Series, s)
+			}
+		}
+		if r := Rank(in); r.Suspects[0].Service != "b" || r.Confidence == incident.NoConfidence || r.Onset.Sub(onsetAt).Abs() > 10*time.Second {
+			t.Errorf("%s: got %+v", fault, r)
+		}
+	}
 }

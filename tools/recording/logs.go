@@ -2,11 +2,9 @@ package recording
 
 import (
 	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -18,27 +16,24 @@ func readLogs(in io.Reader, origins []incident.Origin) ([]incident.LogLine, erro
 	var (
 		lines []incident.LogLine
 		plain = &incident.Origin{Source: "recording", Query: logsFile}
-		n     int
 	)
-	rows := bufio.NewScanner(in)
-	rows.Buffer(make([]byte, 0, 256<<10), math.MaxInt)
-	for rows.Scan() {
-		n++
-		text := rows.Text()
+	rows := bufio.NewReaderSize(in, 64<<10)
+	for n, more := 1, true; more; n++ {
+		text, err := rows.ReadString('\n')
+		if more = err == nil; !more && !errors.Is(err, io.EOF) {
+			return nil, fmt.Errorf("line %d: %w", n, err)
+		}
 		if isBlank(text) {
 			continue
 		}
 		line, origin, err := readLine(text)
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %w", n, cmp.Or(rows.Err(), err))
+			return nil, fmt.Errorf("line %d: %w", n, err)
 		}
 		if line.Origin = plain; origin > 0 && origin <= len(origins) {
 			line.Origin = &origins[origin-1]
 		}
 		lines = append(lines, line)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, fmt.Errorf("line %d: %w", n+1, err)
 	}
 	return lines, nil
 }
@@ -64,7 +59,7 @@ func readLine(text string) (line incident.LogLine, origin int, err error) {
 	if !at.Exists() || service.Type != gjson.String || message.Type != gjson.String {
 		return line, 0, errors.New(`it needs "time", and "service" and "line" as strings`)
 	}
-	line.Service, line.Text = service.Str, message.Str
+	line.Service, line.Text = strings.TrimSpace(service.Str), message.Str
 	line.At, err = parseTime(strings.Trim(at.Raw, `"`))
 	return line, origin, err
 }

@@ -15,8 +15,10 @@ import (
 	"deputy/internal/incident"
 )
 
-// headerRow finds the header below any title, and the separator that follows its first cell.
-var headerRow = regexp.MustCompile(`(?im)^[ ,;\t]*?"? *time(?:stamp)? *"? *([,;\t]|\r?$)`)
+// headerRow finds the header below any title, and the separator before or after its time cell.
+var headerRow = regexp.MustCompile(`(?im)^(?:.*?([,;\t]))??"? *time(?:stamp)? *"? *(?:([,;\t])|\r?$)`)
+
+var timeCell = regexp.MustCompile(`(?i)^ *time(stamp)? *$`)
 
 type row struct {
 	at     int64
@@ -30,6 +32,9 @@ func readMetrics(in io.Reader, known []columnJSON) ([]incident.Series, error) {
 		return nil, err
 	}
 	text := all.String()
+	if !strings.Contains(text, "\n") {
+		text = strings.ReplaceAll(text, "\r", "\n")
+	}
 	at := headerRow.FindStringSubmatchIndex(text)
 	if at == nil {
 		return nil, errors.New(`line 1: expected a header of "time", then a column for each service|metric`)
@@ -37,8 +42,8 @@ func readMetrics(in io.Reader, known []columnJSON) ([]incident.Series, error) {
 	// The title's lines are kept, empty, so that the reader's line numbers are the file's.
 	title := strings.Repeat("\n", strings.Count(text[:at[0]], "\n"))
 	table := csv.NewReader(io.MultiReader(strings.NewReader(title), strings.NewReader(text[at[0]:])))
-	if separator := text[at[2]:at[3]]; separator == ";" || separator == "\t" {
-		table.Comma = rune(separator[0])
+	if separator := max(at[2], at[4]); separator >= 0 {
+		table.Comma = rune(text[separator])
 	}
 	table.FieldsPerRecord, table.TrimLeadingSpace = -1, table.Comma != '\t'
 	header, err := table.Read()
@@ -46,7 +51,20 @@ func readMetrics(in io.Reader, known []columnJSON) ([]incident.Series, error) {
 		return nil, err
 	}
 	first := slices.IndexFunc(header, func(cell string) bool { return !isBlank(cell) })
-	series, err := readHeader(header[first+1:], known)
+	clock := slices.IndexFunc(header, timeCell.MatchString)
+	if clock < 0 {
+		return nil, fmt.Errorf(`line %d: no column is named "time"`, len(title)+1)
+	}
+	// Wherever the time column stands, it is read as the first.
+	timeFirst := func(cells []string) []string {
+		if clock < len(cells) {
+			at := cells[clock]
+			copy(cells[first+1:], cells[first:clock])
+			cells[first] = at
+		}
+		return cells[min(first, len(cells)-1):]
+	}
+	series, err := readHeader(timeFirst(header)[1:], known)
 	if err != nil {
 		return nil, fmt.Errorf("line %d: %w", len(title)+1, err)
 	}
@@ -62,7 +80,7 @@ func readMetrics(in io.Reader, known []columnJSON) ([]incident.Series, error) {
 		if allBlank(cells) {
 			continue
 		}
-		r, err := readRow(cells[min(first, len(cells)-1):], series, table.Comma)
+		r, err := readRow(timeFirst(cells), series, table.Comma)
 		if r.line, _ = table.FieldPos(0); err != nil {
 			return nil, fmt.Errorf("line %d: %w", r.line, err)
 		}

@@ -190,6 +190,7 @@ func readChanges(in io.Reader) ([]incident.Change, error) {
 		if c.Change.At = cmp.Or(c.At, c.Time).Time; c.Change.At.IsZero() || strings.TrimSpace(c.Service) == "" {
 			return nil, fmt.Errorf(`change %d needs a "service" and a time in "at"`, i+1)
 		}
+		c.Service = strings.TrimSpace(c.Service)
 		changes = append(changes, c.Change)
 	}
 	return changes, nil

@@ -38,6 +38,7 @@ func TestMetricsAsPeopleSaveThem(t *testing.T) {
 		"semicolons":     "time;a|cpu\n1767225540;0,5\n1767225600;2\n",
 		"a title":        "Export\n\ntime\ta|cpu\n1767225540\t0.5\n\t\n1767225600\t2\n",
 		"dates, any way": "time, a|cpu,\n2026-01-01 00:00:00, 2,\n2026-01-01T00:59:00+01:00, 0.5,\n",
+		"time last, CR":  "a|cpu;time\r0.5;1767225540\r2;1767225600\r",
 		"milliseconds":   "time,a|cpu\n1767225540000,0.5\n1767225600000,2\n",
 	} {
 		r, err := Open(folder(t, map[string]string{metricsFile: text}))

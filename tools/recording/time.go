@@ -39,7 +39,7 @@ func parseTime(text string) (time.Time, error) {
 		nanos, _ := strconv.ParseInt((fraction + "000000000")[:9], 10, 64)
 		return time.Unix(int64(seconds), nanos).UTC(), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
 		if t, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
 			return t.UTC(), nil
 		}
