@@ -56,7 +56,7 @@ func figures(cases []labelled) map[string]float64 {
 func TestAccuracyHolds(t *testing.T) {
 	f := figures(labelledCases(t))
 	for name, floor := range map[string]float64{
-		"top1": 0.75, "top3": 0.87, "high-said": 0.4, "high-right": 0.9,
+		"top1": 0.75, "top3": 0.88, "high-said": 0.4, "high-right": 0.9,
 		"late1-top1": f["top1"] - 0.05, "late2-top1": f["top1"] - 0.05, "late1-top3": f["top3"] - 0.05, "late2-top3": f["top3"] - 0.05,
 	} {
 		if f[name] < floor {
