@@ -16,7 +16,7 @@ import (
 type People struct{ DB *store.Store }
 
 var (
-	slackIdentity   = regexp.MustCompile(`^([TE][A-Z0-9]+)\s*[/:]\s*([UW][A-Z0-9]+)$`)
+	slackIdentity   = regexp.MustCompile(`(?i)^([TE][\w-]+)\s*[/:]\s*([UW][\w-]+)$`)
 	discordIdentity = regexp.MustCompile(`^(?:<@!?)?(\d{1,20})>?$`)
 	roleName        = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,39}$`)
 )
@@ -30,7 +30,10 @@ func ParseIdentity(platform, text string) (Identity, error) {
 		}
 		return Identity{}, incident.Invalid("%q is not a Discord user id, which is all digits. `/incident whoami` shows it.", text)
 	}
-	if m := slackIdentity.FindStringSubmatch(strings.ToUpper(text)); m != nil && platform == "slack" {
+	if text == strings.ToLower(text) {
+		text = strings.ToUpper(text) // Slack's ids are in capitals
+	}
+	if m := slackIdentity.FindStringSubmatch(text); m != nil && platform == "slack" {
 		return Identity{platform, m[1], m[2]}, nil
 	}
 	return Identity{}, incident.Invalid("%q is not a Slack identity like T012ABC/U034DEF. `/incident whoami` shows it.", text)

@@ -2,29 +2,31 @@ package chat
 
 import (
 	"errors"
+	"maps"
 	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
+// pacedFor is how long a channel is paced after the platform last throttled it.
+const pacedFor = time.Minute
+
 // A Limiter keeps writes inside a platform's allowance for each channel. It never waits.
+//
+// Neither platform says how large a burst it takes, and an incident's first
+// messages should not queue behind a guess. So a channel is written to freely
+// until the platform throttles it, and is then paced.
 type Limiter struct {
-	rate  rate.Limit
-	burst int
+	gap time.Duration
 
 	mu       sync.Mutex
-	channels map[string]*allowance
+	channels map[string]allowance
 }
 
-type allowance struct {
-	tokens *rate.Limiter
-	held   time.Time
-}
+type allowance struct{ next, pacedUntil time.Time }
 
-// NewLimiter allows perSecond writes a channel, and at least burst at once.
-func NewLimiter(perSecond float64, burst int) *Limiter {
-	return &Limiter{rate: rate.Limit(perSecond), burst: max(burst, int(min(perSecond, 1e6))), channels: map[string]*allowance{}}
+// NewLimiter paces a throttled channel at perSecond writes.
+func NewLimiter(perSecond float64) *Limiter {
+	return &Limiter{gap: time.Duration(float64(time.Second) / perSecond), channels: map[string]allowance{}}
 }
 
 // Do calls write, or returns a *Limited without calling it. When the platform
@@ -35,48 +37,41 @@ func (l *Limiter) Do(channel string, write func() error) error {
 	}
 	err := write()
 	if limited, ok := errors.AsType[*Limited](err); ok {
-		l.Hold(channel, limited.After)
+		l.rest(channel, limited.After, pacedFor)
 		return limited
 	}
 	return err
 }
 
 // Hold refuses the channel's writes for a while.
-func (l *Limiter) Hold(channel string, d time.Duration) {
+func (l *Limiter) Hold(channel string, d time.Duration) { l.rest(channel, d, 0) }
+
+func (l *Limiter) rest(channel string, d, paced time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	if a := l.allowance(channel, now); now.Add(d).After(a.held) {
-		a.held = now.Add(d)
+	// Each Discord thread is a channel, so the rested ones are forgotten.
+	maps.DeleteFunc(l.channels, func(_ string, a allowance) bool { return now.After(a.next) && now.After(a.pacedUntil) })
+	a := l.channels[channel]
+	l.channels[channel] = allowance{later(a.next, now.Add(d)), later(a.pacedUntil, now.Add(paced))}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
 	}
+	return b
 }
 
 func (l *Limiter) take(channel string, now time.Time) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a := l.allowance(channel, now)
-	if now.Before(a.held) {
-		return a.held.Sub(now)
+	a := l.channels[channel]
+	if now.Before(a.next) {
+		return a.next.Sub(now)
 	}
-	r := a.tokens.ReserveN(now, 1)
-	wait := r.DelayFrom(now)
-	if wait > 0 {
-		r.CancelAt(now)
+	if now.Before(a.pacedUntil) {
+		l.channels[channel] = allowance{now.Add(l.gap), a.pacedUntil}
 	}
-	return wait
-}
-
-func (l *Limiter) allowance(channel string, now time.Time) *allowance {
-	if a := l.channels[channel]; a != nil {
-		return a
-	}
-	// Each Discord thread is a channel, so the rested ones are forgotten.
-	for name, a := range l.channels {
-		if now.After(a.held) && a.tokens.TokensAt(now) >= float64(l.burst) {
-			delete(l.channels, name)
-		}
-	}
-	a := &allowance{tokens: rate.NewLimiter(l.rate, l.burst)}
-	l.channels[channel] = a
-	return a
+	return 0
 }

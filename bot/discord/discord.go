@@ -31,7 +31,7 @@ type Config struct {
 	Channel string `yaml:"channel"`
 	// APIURL defaults to https://discord.com/api/.
 	APIURL string `yaml:"api_url"`
-	// RateLimit is messages a second in one channel or thread, and as many edits. The default is 1, in bursts of 5.
+	// RateLimit is posts a second, and as many edits, in a channel or thread that Discord has throttled. The default is 1.
 	RateLimit float64 `yaml:"rate_limit"`
 	// Command is the slash command's name. The default is incident.
 	Command string `yaml:"-"`
@@ -78,7 +78,7 @@ func New(c Config, log *slog.Logger) (*Chat, error) {
 	log = cmp.Or(log, slog.Default())
 	d := &Chat{
 		config: c, key: key, log: log, client: chat.NewClient(),
-		limiter: chat.NewLimiter(cmp.Or(c.RateLimit, 1), 5), desk: chat.NewDesk(log),
+		limiter: chat.NewLimiter(cmp.Or(c.RateLimit, 1)), desk: chat.NewDesk(log),
 	}
 	d.client.Transport = redirect{c.APIURL + "v" + discordgo.APIVersion + "/", d.client.Transport}
 	d.api, err = d.session()

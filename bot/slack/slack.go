@@ -30,7 +30,7 @@ type Config struct {
 	Channel string `yaml:"channel"`
 	// APIURL defaults to https://slack.com/api/.
 	APIURL string `yaml:"api_url"`
-	// RateLimit is messages a second in one channel, edits included. The default is 1, in bursts of 10.
+	// RateLimit is posts and edits a second in a channel that Slack has throttled. The default is 1.
 	RateLimit float64 `yaml:"rate_limit"`
 	// Command is the slash command's name. The default is incident.
 	Command string `yaml:"-"`
@@ -76,7 +76,7 @@ func New(c Config, log *slog.Logger) (*Chat, error) {
 		config: c, log: log, client: client,
 		api: slackgo.New(c.BotToken.Reveal(), slackgo.OptionAPIURL(c.APIURL), slackgo.OptionHTTPClient(client),
 			slackgo.OptionAppLevelToken(c.AppToken.Reveal())),
-		limiter: chat.NewLimiter(cmp.Or(c.RateLimit, 1), 10),
+		limiter: chat.NewLimiter(cmp.Or(c.RateLimit, 1)),
 		desk:    chat.NewDesk(log),
 	}, nil
 }

@@ -132,7 +132,9 @@ func Span(d time.Duration) string {
 		return fmt.Sprintf("%d s", max(d, 0)/time.Second)
 	case d < time.Hour:
 		return fmt.Sprintf("%d min", d/time.Minute)
-	case d%time.Hour < time.Minute || d >= 48*time.Hour:
+	case d >= 72*time.Hour:
+		return fmt.Sprintf("%d days", d/time.Hour/24)
+	case d%time.Hour < time.Minute:
 		return fmt.Sprintf("%d h", d/time.Hour)
 	default:
 		return fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute)

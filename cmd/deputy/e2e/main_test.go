@@ -81,7 +81,7 @@ func (s *site) start(config string) *site {
 	}
 	config += fmt.Sprintf("\nwebhooks: {alertmanager: {token: %[1]s}, alert: {token: %[1]s}, change: {token: %[1]s}, pagerduty: {secrets: [%[1]s]}}\n", token)
 	for _, c := range s.chats {
-		config += c.Config() + "  rate_limit: 1000\n"
+		config += c.Config()
 	}
 	s.Install = deputytest.New(s.t, config)
 	s.serve()
