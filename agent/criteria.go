@@ -66,6 +66,34 @@ func ownCriterion(env *Environment, service string) (incident.Criterion, bool) {
 	return c, false
 }
 
+// unhealthy reads the operator's own conditions. When no series moved, one that
+// fails is still evidence, and keeps Deputy from saying that nothing is wrong.
+func unhealthy(ctx context.Context, env *Environment, scope tools.Scope, gaps []incident.Gap) (found []incident.Finding) {
+	verifier := env.verifier(incident.ByPromQL)
+	source, ok := verifier.(tools.Source)
+	if !ok {
+		return nil
+	}
+	// A source that has just failed gets only a moment.
+	limit := 5 * time.Second
+	if slices.ContainsFunc(gaps, func(g incident.Gap) bool { return g.Source == source.Name() && !g.Cut }) {
+		limit = time.Second
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for _, service := range distinct(scope.Services, 2*maxJudged) {
+		c := incident.Criterion{Kind: incident.ByPromQL, Service: service, Query: env.Services[service].Healthy}
+		if c.Query == "" {
+			continue
+		}
+		if health, _ := verifier.Verify(ctx, c, scope.From, scope.To); health.State == tools.Sick {
+			found = append(found, incident.Finding{Service: service, Fault: "a failing health condition", Detail: clean(health.Detail, 400), Weight: 0.45,
+				Origin: incident.Origin{Source: source.Name(), Query: c.Query}})
+		}
+	}
+	return found
+}
+
 func (env *Environment) verifier(kind incident.CriterionKind) tools.Verifier {
 	for _, v := range sourcesOf[tools.Verifier](env) {
 		if v.Verifies(kind) {

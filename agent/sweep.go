@@ -122,6 +122,12 @@ func (a *Agent) observe(ctx context.Context, env *Environment, inc incident.Inci
 		return rank.Rank(rank.Input{Observation: seen, AlertAt: scope.AlertAt, Alerted: inc.Services})
 	}
 	ranking := order()
+	if ranking.Confidence == incident.NoConfidence {
+		if unwell := unhealthy(ctx, env, scope, seen.Gaps); len(unwell) > 0 {
+			seen.Findings = append(seen.Findings, unwell...)
+			ranking = order()
+		}
+	}
 	unread := slices.DeleteFunc(topSuspects(ranking, 3), func(s string) bool { return slices.Contains(scope.Services, s) })
 	logSources := slices.DeleteFunc(slices.Clone(env.Sources), func(s tools.Source) bool {
 		_, hasLogs := s.(tools.Logs)

@@ -2,9 +2,12 @@ package rank
 
 import "deputy/internal/incident"
 
+// standsOut is the score below which nobody is accused.
+const standsOut = 0.35
+
 // confidence asks two things of the first suspect: that it is clearly sick, and that no rival is close.
 func (e *estate) confidence(suspects []incident.Suspect) incident.Confidence {
-	if len(suspects) == 0 || suspects[0].Score < 0.35 {
+	if len(suspects) == 0 || suspects[0].Score < standsOut {
 		return incident.NoConfidence
 	}
 	first, rival := suspects[0], 0.0

@@ -45,9 +45,11 @@ func (t tuning) rank(in Input) incident.Ranking {
 		e.weighSilence(s)
 	}
 	e.weighLogs()
+	e.weighStanding()
 	e.followCalls()
 	e.weighChanges(in.Observation.Changes)
 	e.weighFindings(in.Observation.Findings)
+	e.discountStrangers()
 
 	ranking := incident.Ranking{Suspects: e.suspects()}
 	ranking.Confidence = e.confidence(ranking.Suspects)

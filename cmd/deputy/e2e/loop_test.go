@@ -3,9 +3,11 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -120,4 +122,34 @@ func TestTheWholeLoopFromPagerDutyOnBothPlatforms(t *testing.T) {
 	}
 	s.finish(s.chats[1], prometheus, model)
 	want(t, strings.Join(pd.Incident(page.ID).Notes, "\n"), "Diagnosis by", "checkout", "recovered")
+}
+
+// With counters, seconds of history and no healthy stretch, a minimal configuration still gets the whole loop.
+func TestAServiceThatWasNeverHealthy(t *testing.T) {
+	t.Parallel()
+	for name, exposition := range map[string]struct{ format, healthy string }{
+		"counters": {"http_requests_total{service=\"cart\",code=\"500\"} %[1]d\nhttp_requests_total{service=\"cart\",code=\"200\"} %[2]d\n",
+			`sum(rate(http_requests_total{code="500"}[2s])) / sum(rate(http_requests_total[2s])) < 0.01`},
+		"a gauge of its own": {"cart_mood{service=\"cart\"} %[3]d\n", "cart_mood > 0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var failed, served, healed atomic.Int64
+			cart := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodPost {
+					healed.Add(1)
+				}
+				fmt.Fprintf(w, exposition.format, failed.Add(10-10*healed.Load()), served.Add(20), healed.Load())
+			}))
+			defer cart.Close()
+			prometheus, c := promtest.Start(t, promtest.Options{Targets: map[string]string{"cart": cart.URL}}), platforms["slack"](t, chattest.HTTP)
+			s := newSite(t, c).start(fmt.Sprintf("sources: {prometheus: {url: %q}}\nverify: {hold: 1s}\nservices: {cart: {healthy: %q, actions: {restart: {http: {url: %q}}}}}",
+				prometheus.URL, exposition.healthy, cart.URL))
+			rig.Eventually(t, "a few scrapes", func() bool { return served.Load() > 200 })
+			s.post("alert", `{"name":"CartErrors","service":"cart"}`)
+			want(t, await(c, "Diagnosis: ").Text, "Diagnosis: cart")
+			c.Click(c.User("dana"), awaitButton(c, "Approve"), "Approve")
+			await(c, "INC-1 recovered")
+		})
+	}
 }

@@ -1,0 +1,76 @@
+package rank
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"deputy/internal/incident"
+)
+
+// around returns the alerted services and all that can be reached from them in one direction.
+func (e *estate) around(next func(*service) []*service) []*service {
+	found := slices.DeleteFunc(slices.Clone(e.services), func(s *service) bool { return !s.alerted })
+	seen := map[*service]bool{}
+	for i := 0; i < len(found); i++ {
+		for _, s := range next(found[i]) {
+			if !s.alerted && !seen[s] {
+				seen[s], found = true, append(found, s)
+			}
+		}
+	}
+	return found
+}
+
+func callees(s *service) []*service { return s.callees }
+
+func callers(s *service) []*service { return s.callers }
+
+func bestScore(services []*service) (best float64) {
+	for _, s := range services {
+		best = max(best, s.score())
+	}
+	return best
+}
+
+// weighStanding counts errors that never moved because they are older than the
+// data, as in a new service or a long outage. It applies only when nothing moved.
+func (e *estate) weighStanding() {
+	suspects := e.around(callees)
+	if bestScore(suspects) >= standsOut {
+		return
+	}
+	for _, s := range suspects {
+		for _, t := range s.tracks {
+			if t.family != errorFamily || !t.ratio || t.rise == 0 || len(t.Values) == 0 {
+				continue
+			}
+			level := slices.Min(t.Values[len(t.Values)/2:])
+			if share := level / t.whole(level); share >= 0.05 {
+				s.add(&clue{
+					Reason: incident.Reason{Signal: t.signal, Weight: 0.45 + 0.1*share, Metric: t.Metric, Rose: true, Origin: t.Origin},
+					family: errorFamily,
+					words: func() string {
+						return fmt.Sprintf("%s stays at %s or more, with no healthy stretch to compare", cmp.Or(t.label, t.Metric), t.number(level, level))
+					},
+				})
+			}
+		}
+	}
+}
+
+// discountStrangers keeps another outage from taking the blame for this one. Where the alert has
+// a clear suspect along its own calls, a service that the map puts elsewhere stays below it.
+func (e *estate) discountStrangers() {
+	related := slices.Concat(e.around(callees), e.around(callers))
+	best := bestScore(related)
+	if best < 0.6 || !slices.ContainsFunc(related, func(s *service) bool { return !s.alerted }) {
+		return
+	}
+	for _, s := range e.services {
+		explains := func(r *service) bool { return r == s || r.explainedBy == s.name }
+		if len(s.callers)+len(s.callees) > 0 && s.score() > best/2 && !slices.ContainsFunc(related, explains) {
+			s.capAt(best / 2)
+		}
+	}
+}
