@@ -14,11 +14,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"deputy/agent/model"
+	"deputy/agent/runbook"
 	"deputy/internal/incident"
 	"deputy/internal/store"
 	"deputy/policy"
@@ -27,8 +29,9 @@ import (
 
 // Config holds the workflow's sections of the configuration.
 type Config struct {
-	Intake Intake `yaml:"intake"`
-	Verify Verify `yaml:"verify"`
+	Intake   Intake         `yaml:"intake"`
+	Verify   Verify         `yaml:"verify"`
+	Runbooks runbook.Config `yaml:"runbooks"`
 	// Timezone is the team's, by IANA name, for cards and postmortems. The default is UTC.
 	Timezone string `yaml:"timezone"`
 	// PublicURL is where people reach the console. Without it, messages carry no links to it.
@@ -46,6 +49,9 @@ type Parts struct {
 	Budget    model.Config
 	Pager     Pager
 	Publisher *action.Publisher
+	Embedder  model.Embedder
+	// ReadPDF is a part because its library is large. Without it, a PDF is refused.
+	ReadPDF runbook.PDFReader
 }
 
 // An Agent runs the workflow on one replica.
@@ -57,6 +63,8 @@ type Agent struct {
 	inbox    *inbox
 	ignore   []matchers
 	watchers []string
+	// programs are compiled checks, by digest; refusedBooks, the digest of each synced file that was refused.
+	programs, refusedBooks sync.Map
 }
 
 // The kinds of job. The subject of most is an incident's number.
@@ -108,6 +116,7 @@ func New(p Parts) (*Agent, error) {
 		store.Kind{Name: jobExecute, Queue: store.Acts, Run: a.execute},
 		store.Kind{Name: jobVerify, Queue: store.Acts, Run: a.verify},
 	)
+	p.DB.Handle(a.knowledgeJobs()...)
 	return a, nil
 }
 
@@ -144,6 +153,9 @@ func (a *Agent) step(run func(context.Context, incident.ID) error) func(context.
 
 // Run works until ctx ends, and then finishes what is in hand.
 func (a *Agent) Run(ctx context.Context) error {
+	if err := a.vetTools(ctx); err != nil {
+		return err
+	}
 	// What an older version could not correlate gets another chance.
 	if _, err := a.DB.DB.ExecContext(ctx, `UPDATE inbox SET state = 'ready' WHERE state = 'parked'`); err != nil {
 		return err

@@ -112,6 +112,8 @@ func whyNoAction(env *Environment, facts Facts, d incident.Diagnosis) string {
 		return clean(strings.Join(distinct(facts.Withheld[d.Service], 3), " "), 900)
 	case slices.ContainsFunc(own, func(o incident.Option) bool { return o.Tried == incident.RuledOutHere }):
 		return "No other allowed action fits this cause."
+	case len(facts.Case.Verdicts) > 0 && facts.Case.Verdicts[0].Option == "":
+		return "The runbook " + facts.Case.Verdicts[0].Runbook + " leaves this to a person."
 	case len(own) == 0:
 		return "Deputy has no action that it may propose for " + d.Service + "."
 	}
@@ -132,6 +134,9 @@ func (e *edit) follow(ctx context.Context, found conclusion) error {
 		if err := e.move(ctx, live, Superseded, "The diagnosis was revised."); err != nil {
 			return err
 		}
+	}
+	if handled, err := e.followTicket(ctx, found); handled || err != nil {
+		return err
 	}
 	switch {
 	case found.terms == nil:

@@ -13,6 +13,7 @@ import (
 
 	"deputy/internal/incident"
 	"deputy/internal/store"
+	"deputy/policy"
 )
 
 // errRaced says that an incident changed between being chosen and being locked.
@@ -117,6 +118,11 @@ func (a *Agent) fold(ctx context.Context, tx *store.Tx, deliveries []incident.De
 	for _, d := range deliveries {
 		for _, al := range d.Alerts {
 			if err := b.take(ctx, al, d.Omitted > 0); err != nil {
+				return err
+			}
+		}
+		for _, t := range d.Tickets {
+			if _, err := a.takeTicket(ctx, tx, t, policy.Person{}); err != nil {
 				return err
 			}
 		}

@@ -39,6 +39,9 @@ func ruledAlerts(ctx context.Context, env *Environment, alerts []incident.Alert)
 // addCriteria fixes how a plan's recovery will be judged: on the services that
 // it changes, and on those that alerted, since mending one may not mend the other.
 func addCriteria(env *Environment, plan *incident.Plan, inc incident.Incident, ruled []incident.Alert) {
+	if inc.Kind == incident.KindTicket {
+		return // a healthy service says nothing of one customer's record
+	}
 	judged := distinct(slices.Concat(plan.Services(), inc.Services), maxJudged)
 	for _, service := range judged {
 		if c, ok := ownCriterion(env, service); ok {
@@ -112,7 +115,7 @@ func spellCriterion(c incident.Criterion) string {
 	case incident.ByProbe:
 		return "the probe of " + c.Service + " passes"
 	case incident.ByRecord:
-		return c.Query + " shows " + c.Condition
+		return c.Query + ", read again, shows " + c.Condition
 	}
 	return c.Query
 }

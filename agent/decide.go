@@ -146,8 +146,10 @@ func (a *Agent) ExplainRejection(ctx context.Context, actor policy.Actor, propos
 // targetsFree refuses while another change holds one of the plan's services, or
 // while the service cools down. Trying a different fix in the same incident needs no wait.
 func (e *edit) targetsFree(ctx context.Context, p *Proposal) error {
-	if p.Public || e.inc.Kind == incident.KindTicket {
+	if p.Public {
 		return nil
+	} else if aboutRecord(p) {
+		return e.fixFree(ctx, p)
 	}
 	holders, err := readProposals(ctx, e, `id <> $3 AND id IN (SELECT proposal_id FROM targets WHERE env = $1 AND service = ANY($2))`,
 		e.inc.Env, pq.StringArray(p.Plan.Services()), p.ID)
@@ -165,8 +167,8 @@ func (e *edit) targetsFree(ctx context.Context, p *Proposal) error {
 
 // takeTargets holds the plan's services until the proposal ends.
 func (e *edit) takeTargets(ctx context.Context, p *Proposal) error {
-	if p.Public || e.inc.Kind == incident.KindTicket {
-		return nil
+	if p.Public || aboutRecord(p) {
+		return e.targetsFree(ctx, p)
 	}
 	// Two incidents hold different row locks, so they meet here.
 	if _, err := e.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtext('deputy targets'), hashtext($1))`, e.inc.Env); err != nil {

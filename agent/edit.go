@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -150,7 +151,9 @@ func (e *edit) who() string {
 }
 
 func (e *edit) record(kind incident.EventKind, text string, data any) {
-	e.dirty = true
+	if e.dirty = true; slices.Contains(teaching, kind) {
+		e.enqueue(jobLearn)
+	}
 	e.Record(incident.Event{Incident: e.inc.ID, Kind: kind, Actor: e.by.Name, Text: text}, data)
 }
 

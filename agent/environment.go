@@ -73,7 +73,7 @@ func (a *Agent) prepare(env *Environment) (err error) {
 	}
 	env.graph.Store(newGraph(env.configuredEdges()))
 	env.registry = new(tools.Registry)
-	return env.registry.Register(append(a.builtinTools(env), env.Tools...)...)
+	return env.registry.Register(append(a.builtinTools(env), a.kept(env.Tools)...)...)
 }
 
 // Environment returns the one with this name or alias. One that is not configured has no sources and no actions.

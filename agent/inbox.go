@@ -46,6 +46,11 @@ func (a *Agent) Receive(ctx context.Context, d incident.Delivery) error {
 	for i := range d.Changes {
 		maskChange(&d.Changes[i])
 	}
+	for i := range d.Tickets {
+		if err := a.maskTicket(&d.Tickets[i]); err != nil {
+			return err
+		}
+	}
 	body, err := json.Marshal(d)
 	if err != nil {
 		return incident.Invalid("The delivery cannot be stored: %v", err)

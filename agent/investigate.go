@@ -48,7 +48,7 @@ func (a *Agent) investigate(ctx context.Context, id incident.ID) error {
 	}
 	return a.edit(ctx, id, func(e *edit) error {
 		var number int
-		revising := a.Model != nil && env.known && e.inc.Open()
+		revising := a.Model != nil && env.known && e.inc.Open() && !e.closes(found)
 		err := e.GetContext(ctx, &number, `
 			WITH earlier AS (UPDATE looks SET revising = false WHERE incident_id = $1 AND revising)
 			INSERT INTO looks (incident_id, number, at, facts, diagnosis, revising)
@@ -70,10 +70,15 @@ func (a *Agent) investigate(ctx context.Context, id incident.ID) error {
 
 // gather reads everything that a diagnosis is drawn from.
 func (a *Agent) gather(ctx context.Context, env *Environment, inc incident.Incident) (facts Facts, seen incident.Observation, err error) {
+	if inc.Kind == incident.KindTicket {
+		facts, err = a.gatherTicket(ctx, env, inc)
+		return facts, seen, err
+	}
 	alerts, err := sampleAlerts(ctx, a.DB.DB, inc.ID)
 	if err != nil {
 		return facts, seen, err
 	}
+	retrieved := a.retrieve(ctx, inc, alerts)
 	ruled := make(chan []incident.Alert, 1)
 	go func() { ruled <- ruledAlerts(ctx, env, alerts) }()
 	scope := a.scopeOf(env, inc, alerts)
@@ -98,13 +103,17 @@ func (a *Agent) gather(ctx context.Context, env *Environment, inc incident.Incid
 	optionsCtx, cancel := context.WithTimeout(ctx, tools.Timeout)
 	defer cancel()
 	c.Options, facts.Withheld = env.actions.Options(optionsCtx, involved, c.Changes)
-	withRules := <-ruled
-	for i := range c.Options {
-		addCriteria(env, &c.Options[i].Plan, inc, withRules)
-	}
 	evidence, err := ledger{a, inc.ID}.Evidence(ctx)
+	if err != nil {
+		return facts, seen, err
+	}
 	c.Context = slices.DeleteFunc(evidence, func(e incident.Evidence) bool { return e.Tool != noteTool })
 	facts.Case = c
+	err = a.inform(ctx, env, &facts, retrieved)
+	withRules := <-ruled
+	for i := range facts.Case.Options {
+		addCriteria(env, &facts.Case.Options[i].Plan, inc, withRules)
+	}
 	return facts, seen, err
 }
 

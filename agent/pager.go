@@ -193,7 +193,7 @@ func (e *edit) notifyPager() {
 
 // page calls a person through PagerDuty, unless someone is on it already.
 func (e *edit) page(why string) {
-	if p := e.agent.Pager; p != nil && p.CanPage() && e.inc.Lead == "" && !e.inc.Drill {
+	if p := e.agent.Pager; p != nil && p.CanPage() && e.inc.Lead == "" && !e.inc.Drill && e.inc.Kind != incident.KindTicket {
 		e.log(incident.EventPaged, "%s", why)
 		e.notifyPager()
 	}

@@ -53,7 +53,10 @@ func (e *edit) resolve(ctx context.Context, outcome incident.Outcome, how string
 	e.inc.State, e.inc.Outcome, e.inc.Reason, e.inc.ResolvedAt = incident.Resolved, outcome, clean(how, 1000), e.Now
 	e.record(incident.EventResolved, how, Resolution{outcome, e.Now.Sub(e.inc.StartedAt)})
 	e.notifyPager()
-	return nil
+	if e.inc.Kind == incident.KindTicket {
+		_, err = e.ExecContext(ctx, `DELETE FROM clear_values WHERE incident_id = $1`, e.inc.ID)
+	}
+	return err
 }
 
 func (e *edit) firing(ctx context.Context) (n int, err error) {

@@ -83,5 +83,6 @@ func (a *Agent) scopeFor(ctx context.Context, actor policy.Actor, call ToolCall)
 			}
 		}
 	}
+	scope.Caller = p.Name
 	return env, scope, p.Roles(env.Name), err
 }

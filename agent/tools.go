@@ -55,6 +55,7 @@ func (a *Agent) builtinTools(env *Environment) []tools.Tool {
 		tools.New("remediation_simulator", "Dry-run an action. Changes nothing.", func(ctx context.Context, scope tools.Scope, in action.Choice) (tools.Result, error) {
 			return a.tryAction(ctx, env, scope, in, true)
 		}),
+		a.searchKnowledge(),
 	)
 }
 

@@ -47,6 +47,11 @@ func (a *Agent) verify(ctx context.Context, id string) (again time.Time, err err
 func (e *edit) judge(ctx context.Context, p *Proposal) error {
 	limits := e.agent.Verify
 	switch {
+	case p.Health == tools.Healthy && limits.HoldFor(p.Plan) == 0:
+		if err := e.move(ctx, p, Recovered, "Read again: "+p.Detail); err != nil {
+			return err
+		}
+		return e.resolve(ctx, incident.Recovered, fmt.Sprintf("After %s, approved by %s, the record shows the fix.", p.Name(), p.Approvers()))
 	case p.Health == tools.Healthy && e.Now.Sub(p.HealthSince) >= limits.Hold:
 		if err := e.move(ctx, p, Recovered, fmt.Sprintf("Held for %s: %s", incident.Span(limits.Hold), p.Detail)); err != nil {
 			return err
@@ -70,6 +75,10 @@ func (a *Agent) read(ctx context.Context, p *Proposal) tools.Health {
 	var wg sync.WaitGroup
 	for i, c := range p.Plan.Criteria {
 		wg.Go(func() {
+			if c.Kind == incident.ByRecord {
+				readings[i] = a.readRecord(ctx, env, p.Incident, c)
+				return
+			}
 			readings[i].Detail = "no source can read " + spellCriterion(c)
 			for _, verifier := range sourcesOf[tools.Verifier](env) {
 				if !verifier.Verifies(c.Kind) {

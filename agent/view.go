@@ -49,7 +49,7 @@ func (a *Agent) Incident(ctx context.Context, actor policy.Actor, id incident.ID
 					SELECT id, at, kind, actor, text, CASE WHEN kind <> ALL($4) THEN data END AS data FROM events WHERE incident_id = $1 AND kind <> ALL($2)
 					UNION ALL (SELECT id, at, kind, actor, text, NULL FROM events WHERE incident_id = $1 AND kind = $3 ORDER BY id LIMIT 10)) e))
 			FROM alerts WHERE incident_id = $1`, id,
-			pq.Array([]incident.EventKind{incident.EventEvidence, incident.EventModelCall, incident.EventRefused, incident.EventAlerts}), incident.EventAlerts,
+			pq.Array([]incident.EventKind{incident.EventEvidence, incident.EventModelCall, incident.EventRefused, incident.EventQuery, incident.EventAlerts}), incident.EventAlerts,
 			pq.Array([]incident.EventKind{incident.EventOpened, incident.EventDiagnosed, incident.EventProposed}))
 		if err != nil {
 			return err

@@ -38,6 +38,8 @@ func (b *Bot) commandTable() []command {
 		{"split", "INC SERVICE", "give a service its own incident", b.split},
 		{"mute", "INC TIME", "keep its alerts from opening another, as for 2h", b.mute},
 		{"unmute", "INC", "end a mute", b.unmute},
+		{"ticket", "[env=E] TEXT", "investigate a customer's report", b.ticket},
+		{"lessons", "[add TEXT | retract N] [service=S] [env=E]", "list, add or retract lessons", b.lessons},
 		{"freeze", "[env=E] [TEXT]", "stop every write (admin)", b.freeze},
 		{"unfreeze", "[env=E]", "allow writes again (admin)", b.unfreeze},
 		{"roles", "[add NAME @USER | grant|revoke NAME ROLE [service=S] [env=E]]", "list or change roles", b.roles},
@@ -94,7 +96,7 @@ func (c command) isProse(rest string) bool {
 	switch c.name {
 	case "ask", "note":
 		return false
-	case "open":
+	case "open", "ticket":
 		return true
 	}
 	takesWords := strings.TrimPrefix(c.args, "INC") != "" && rest != "" && c.name != "list" || strings.EqualFold(rest, "all")

@@ -62,7 +62,11 @@ func (p painter) terms(pr *agent.Proposal, spelled agent.Spelled) chat.Block {
 		add("Risk", risk.Level())
 	}
 	if len(spelled.Criteria) > 0 {
-		add("Recovery means", fmt.Sprintf("%s, for %s", strings.Join(spelled.Criteria, " and "), incident.Span(p.Agent.Verify.Hold)))
+		means := strings.Join(spelled.Criteria, " and ")
+		if hold := p.Agent.Verify.HoldFor(pr.Plan); hold > 0 {
+			means += ", for " + incident.Span(hold)
+		}
+		add("Recovery means", means)
 	} else if !pr.Public {
 		add("Recovery", "Deputy cannot verify it, and will ask you.")
 	}

@@ -39,6 +39,10 @@ type Tool struct {
 	Schema      *jsonschema.Schema
 	// Roles, if any, limit the tool to people who hold one of them.
 	Roles []string
+	// Needs, if set, reports whether the tool takes this email or phone number, which a ticket then keeps for it.
+	Needs func(value string) bool
+	// Vet, if set, is called at the start. A Forbidden error stops it.
+	Vet func(context.Context) error
 	// Run gets arguments that Schema has accepted.
 	Run func(ctx context.Context, scope Scope, args json.RawMessage) (Result, error)
 }

@@ -21,6 +21,9 @@ type Scope struct {
 	Labels map[string]string
 	// From and To bound the time. AlertAt is when the first alert began, between them.
 	From, AlertAt, To time.Time
+	// Caller is the person who called a tool directly, if any.
+	Caller string `json:"-"`
+	Keeper Keeper `json:"-"`
 }
 
 // A Source is something that Deputy sweeps before any model call.

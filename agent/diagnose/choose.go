@@ -48,10 +48,11 @@ func (c Case) fitting(s incident.Suspect) []incident.Option {
 	for _, kind := range remedies(s, change != nil) {
 		add(func(o incident.Option) bool { return o.Service == s.Service && o.Kind == kind })
 	}
-	// A fix that held in a similar incident fits by that fact, unless a change calls for its own undoing.
+	// A fix that held in a similar incident fits by that fact, unless a change calls for an undoing that has not failed.
+	exhausted := len(fitting) > 0 && !slices.ContainsFunc(fitting, func(o incident.Option) bool { return o.Tried != incident.FailedBefore })
 	add(func(o incident.Option) bool {
 		undoes := o.Kind == incident.Rollback || o.Kind == incident.Revert
-		return o.Service == s.Service && o.Tried == incident.HeldBefore && !undoes && (change == nil || o.Kind == incident.Custom)
+		return o.Service == s.Service && o.Tried == incident.HeldBefore && !undoes && (change == nil || exhausted || o.Kind == incident.Custom)
 	})
 	if len(fitting) == 0 && c.worthRestarting(s, change) {
 		add(func(o incident.Option) bool { return o.Service == s.Service && o.Kind == incident.Restart })

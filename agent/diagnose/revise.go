@@ -185,7 +185,7 @@ func (r *revision) build(said conclusion, service string, option incident.Option
 		d.Cause = fallback
 		r.dropped++
 	}
-	d.Claims = r.withNotes(claims)
+	d.Claims = r.withKnowledge(r.withNotes(claims))
 	return d
 }
 

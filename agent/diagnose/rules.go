@@ -30,15 +30,17 @@ func Rules(ctx context.Context, c Case, ledger Ledger) (incident.Diagnosis, erro
 	if d.Service != "" {
 		d.Onset, d.Suspects = c.Ranking.Onset, promote(d.Suspects, d.Service)
 	}
-	d.Cause, d.Claims, d.RuledOut = redact.Text(d.Cause), c.withNotes(d.Claims), c.ruledOut(d)
+	d.Cause, d.Claims, d.RuledOut = redact.Text(d.Cause), c.withKnowledge(c.withNotes(d.Claims)), c.ruledOut(d)
 	return d, nil
 }
 
-// verdict returns the first runbook verdict whose fix has not been ruled out.
+// verdict returns the first runbook verdict whose fix has not been ruled out. One whose fix failed before comes last.
 func (c Case) verdict() (incident.Verdict, bool) {
-	for _, v := range c.Verdicts {
-		if c.option(v.Option).Tried != incident.RuledOutHere {
-			return v, true
+	for _, failed := range []bool{false, true} {
+		for _, v := range c.Verdicts {
+			if tried := c.option(v.Option).Tried; tried != incident.RuledOutHere && failed == (tried == incident.FailedBefore) {
+				return v, true
+			}
 		}
 	}
 	return incident.Verdict{}, false

@@ -24,7 +24,7 @@ var subcommands = []struct{ name, does, takes string }{
 	{"update", "Draft a status update", "The incident, then what to say"},
 	{"resolve", "Resolve an incident", "The incident, such as INC-42"},
 	{"postmortem", "Draft the postmortem", "The incident, such as INC-42"},
-	{"ticket", "Open a ticket", "What is needed"},
+	{"ticket", "Investigate a customer's report", "What the customer wrote"},
 	{"freeze", "Stop all actions", "Why"},
 	{"unfreeze", "Allow actions again", "Why"},
 	{"roles", "List, grant or revoke roles", "list, grant or revoke, then the person and the role"},
@@ -37,7 +37,7 @@ var subcommands = []struct{ name, does, takes string }{
 	{"split", "Split an incident", "The incident, and what to split off"},
 	{"set", "Set the service or severity", "The incident, and what to set"},
 	{"take", "Say that you are on it", "The incident, such as INC-42"},
-	{"lessons", "Show what past incidents taught", "A service, or words to look for"},
+	{"lessons", "List, add or retract lessons", "Nothing to list them, add and a text, or retract and a number"},
 	{"drill", "Run a practice incident", "The scenario"},
 }
 

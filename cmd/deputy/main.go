@@ -30,6 +30,8 @@ type cli struct {
 	Serve    serveCmd    `cmd:"" help:"Run the bot."`
 	People   peopleCmd   `cmd:"" help:"Register people and their chat accounts."`
 	Roles    rolesCmd    `cmd:"" help:"Grant, revoke and list roles."`
+	Runbooks runbooksCmd `cmd:"" help:"Add, search, list and remove runbooks."`
+	Lessons  lessonsCmd  `cmd:"" help:"List, add and retract lessons."`
 	Diagnose diagnoseCmd `cmd:"" help:"Diagnose a recording, with no database."`
 	Logs     logsCmd     `cmd:"" help:"Group a log file's lines into patterns."`
 }

@@ -11,6 +11,7 @@ import (
 	"deputy/agent"
 	"deputy/agent/model"
 	"deputy/agent/model/qwen"
+	"deputy/agent/runbook/pdf"
 	"deputy/bot"
 	"deputy/bot/discord"
 	"deputy/bot/slack"
@@ -32,6 +33,10 @@ func wire(c *config.Config, log *slog.Logger) (p bot.Parts, err error) {
 	if p.Agent.Model, p.Agent.Budget, err = wireModel(c); err != nil {
 		return p, err
 	}
+	if client, ok := p.Agent.Model.(*qwen.Client); ok {
+		p.Agent.Embedder = client.Embedder()
+	}
+	p.Agent.ReadPDF = pdf.Markdown
 	if p.Agent.Publisher, err = action.NewPublisher(c.Publish); err != nil {
 		return p, err
 	}

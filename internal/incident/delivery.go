@@ -78,6 +78,8 @@ type Ticket struct {
 	ID   string `json:"id,omitempty"` // the help desk's; a repeat joins the first
 	Env  string `json:"env,omitempty"`
 	Text string `json:"text"`
+	// Clear holds what lookups need behind the placeholders in Text. Intake sets it.
+	Clear map[string]string `json:"clear,omitempty" hidden:"true"`
 }
 
 // Shorten cuts text to at most n characters, and marks the cut.

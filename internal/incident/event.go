@@ -37,6 +37,9 @@ const (
 	EventChange     EventKind = "change"
 	EventRefused    EventKind = "refused"
 	EventRoles      EventKind = "roles"
+	EventRunbook    EventKind = "runbook"
+	EventLesson     EventKind = "lesson"
+	EventQuery      EventKind = "query" // SQL for the operator's database
 	EventFreeze     EventKind = "freeze"
 )
 

@@ -38,8 +38,10 @@ type span struct {
 	kind     string
 }
 
-// mask reads s once, word by word, and looks closer only where something can start.
-func mask(s string) string {
+func mask(s string) string { return maskEach(s, func(_, _ string) {}) }
+
+// maskEach reads s once, word by word, and looks closer only where something can start.
+func maskEach(s string, masked func(kind, value string)) string {
 	var out strings.Builder
 	done := 0
 	for i := 0; i < len(s); {
@@ -64,6 +66,7 @@ func mask(s string) string {
 			found = assignment(s, done, i)
 		}
 		if found.to > found.from && placeholderLen(s[found.from:]) != found.to-found.from {
+			masked(found.kind, s[found.from:found.to])
 			out.WriteString(s[done:found.from])
 			out.WriteString(placeholder(found.kind, s[found.from:found.to]))
 			done, next = found.to, max(found.to, i+1)

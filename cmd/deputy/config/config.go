@@ -94,6 +94,9 @@ func Parse(text []byte, dir string, lookup func(string) (string, bool)) (*Config
 	getenv := func(name string) string { value, _ := lookup(name); return value }
 	c.Listen = cmp.Or(c.Listen, "127.0.0.1:8080")
 	c.DatabaseURL = cmp.Or(c.DatabaseURL, redact.Secret(getenv("DATABASE_URL")))
+	if c.Agent.Runbooks.Dir != "" {
+		c.Agent.Runbooks.Dir = Path(dir, c.Agent.Runbooks.Dir)
+	}
 	switch {
 	case c.DataDir != "":
 		c.DataDir = Path(dir, c.DataDir)
