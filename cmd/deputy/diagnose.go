@@ -8,6 +8,7 @@ import (
 	"deputy/bot"
 	"deputy/bot/terminal"
 	"deputy/cmd/deputy/config"
+	"deputy/tools/kubernetes"
 	"deputy/tools/recording"
 )
 
@@ -43,4 +44,10 @@ func (c diagnoseCmd) Run(ctx context.Context, g *globals) error {
 	return nil
 }
 
-func openRecording(dir string) (*recording.Recording, error) { return recording.Open(dir) }
+func openRecording(dir string) (*recording.Recording, error) {
+	recorded, err := recording.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return recorded, kubernetes.AddRecorded(recorded, dir)
+}

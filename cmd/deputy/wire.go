@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -135,5 +136,5 @@ func wireEnvironment(name string, c config.Environment) (*agent.Environment, err
 		}
 		env.Sources = append(env.Sources, source)
 	}
-	return env, nil
+	return env, cmp.Or(wireSearch(env, "opensearch", c.Sources.OpenSearch), wireSearch(env, "elasticsearch", c.Sources.Elasticsearch), wirePlatforms(env, c.Sources))
 }

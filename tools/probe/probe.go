@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"go.yaml.in/yaml/v4"
+
 	"deputy/internal/incident"
 	"deputy/internal/remote"
 	"deputy/tools"
@@ -33,12 +35,12 @@ type Config struct {
 }
 
 // UnmarshalYAML reads either spelling.
-func (c *Config) UnmarshalYAML(unmarshal func(any) error) error {
-	if unmarshal(&c.URL) == nil {
-		return nil
+func (c *Config) UnmarshalYAML(n *yaml.Node) error {
+	if n.Kind == yaml.ScalarNode {
+		return n.Decode(&c.URL)
 	}
 	type long Config
-	return unmarshal((*long)(c))
+	return n.Decode((*long)(c))
 }
 
 // A Source holds one environment's probes.

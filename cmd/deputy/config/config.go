@@ -7,8 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"deputy/agent"
 	"deputy/agent/model"
@@ -18,7 +21,12 @@ import (
 	"deputy/internal/redact"
 	"deputy/policy"
 	"deputy/tools/action"
+	"deputy/tools/action/kube"
+	"deputy/tools/docker"
+	"deputy/tools/github"
+	"deputy/tools/kubernetes"
 	"deputy/tools/loki"
+	"deputy/tools/opensearch"
 	"deputy/tools/pagerduty"
 	"deputy/tools/prometheus"
 )
@@ -56,8 +64,19 @@ type Environment struct {
 
 // Sources are what Deputy reads.
 type Sources struct {
-	Prometheus *prometheus.Config `yaml:"prometheus"`
-	Loki       *loki.Config       `yaml:"loki"`
+	Prometheus    *prometheus.Config `yaml:"prometheus"`
+	Loki          *loki.Config       `yaml:"loki"`
+	OpenSearch    *opensearch.Config `yaml:"opensearch"`
+	Elasticsearch *opensearch.Config `yaml:"elasticsearch"`
+	Kubernetes    *Kubernetes        `yaml:"kubernetes"`
+	Docker        *docker.Config     `yaml:"docker"`
+	GitHub        *github.Config     `yaml:"github"`
+}
+
+// Kubernetes is a cluster, and the actions that are allowed there by namespace and label.
+type Kubernetes struct {
+	kubernetes.Config `yaml:",inline"`
+	Allow             []kube.Allowance `yaml:"allow"`
 }
 
 const maxSize = 10 << 20
@@ -96,6 +115,14 @@ func Parse(text []byte, dir string, lookup func(string) (string, bool)) (*Config
 	c.DatabaseURL = cmp.Or(c.DatabaseURL, redact.Secret(getenv("DATABASE_URL")))
 	if c.Agent.Runbooks.Dir != "" {
 		c.Agent.Runbooks.Dir = Path(dir, c.Agent.Runbooks.Dir)
+	}
+	for _, env := range append(slices.Collect(maps.Values(c.Environments)), c.Production) {
+		if k := env.Sources.Kubernetes; k != nil && k.Kubeconfig != "" {
+			if rest, home := strings.CutPrefix(k.Kubeconfig, "~/"); home {
+				k.Kubeconfig = filepath.Join(getenv("HOME"), rest)
+			}
+			k.Kubeconfig = Path(dir, k.Kubeconfig)
+		}
 	}
 	switch {
 	case c.DataDir != "":
