@@ -93,7 +93,7 @@ func (r *Registry) List() []Tool { return r.tools }
 // For returns the registry as seen by someone with these roles.
 func (r *Registry) For(roles []string) *Registry {
 	return &Registry{schemas: r.schemas, tools: slices.DeleteFunc(slices.Clone(r.tools), func(t Tool) bool {
-		return len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(role string) bool { return slices.Contains(roles, role) })
+		return len(t.Roles) > 0 && !slices.ContainsFunc(t.Roles, func(role string) bool { return slices.Contains(roles, strings.ToLower(strings.TrimSpace(role))) })
 	})}
 }
 

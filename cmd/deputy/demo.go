@@ -12,9 +12,11 @@ import (
 
 	"deputy/cmd/deputy/config"
 	"deputy/fixtures/demo"
+	"deputy/fixtures/desk"
 )
 
 type demoCmd struct {
+	Ticket  bool `help:"Play a customer's ticket instead of an outage."`
 	Approve bool `xor:"decision" help:"Approve without asking."`
 	Reject  bool `xor:"decision" help:"Reject without asking."`
 }
@@ -35,7 +37,15 @@ func (c demoCmd) Run(ctx context.Context, g *globals) (err error) {
 	if o.Parts.Agent.Model, o.Parts.Agent.Budget, err = wireModel(conf); err != nil {
 		return err
 	}
-	return demo.Play(ctx, o)
+	if !c.Ticket {
+		return demo.Play(ctx, o)
+	}
+	server, stop, err := demo.Scratch(ctx)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	return desk.Demo(ctx, server.URL("postgres"), o.Parts, o.Out, o.Log, o.Approve)
 }
 
 func (c demoCmd) approve(ctx context.Context, question string) bool {

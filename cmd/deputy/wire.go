@@ -113,6 +113,11 @@ func wireEnvironments(c *config.Config) (all []*agent.Environment, err error) {
 
 func wireEnvironment(name string, c config.Environment) (*agent.Environment, error) {
 	env := &agent.Environment{Name: name, Aliases: c.Aliases, Services: c.Services}
+	records, err := wireRecords(c.Sources)
+	if err != nil {
+		return nil, err
+	}
+	env.Tools = append(env.Tools, records...)
 	if c.Sources.Prometheus != nil {
 		source, err := prometheus.New(*c.Sources.Prometheus)
 		if err != nil {

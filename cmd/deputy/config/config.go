@@ -26,9 +26,11 @@ import (
 	"deputy/tools/github"
 	"deputy/tools/kubernetes"
 	"deputy/tools/loki"
+	"deputy/tools/lookup"
 	"deputy/tools/opensearch"
 	"deputy/tools/pagerduty"
 	"deputy/tools/prometheus"
+	"deputy/tools/sqlquery"
 )
 
 // A Config is the whole file. Every section is optional.
@@ -64,13 +66,15 @@ type Environment struct {
 
 // Sources are what Deputy reads.
 type Sources struct {
-	Prometheus    *prometheus.Config `yaml:"prometheus"`
-	Loki          *loki.Config       `yaml:"loki"`
-	OpenSearch    *opensearch.Config `yaml:"opensearch"`
-	Elasticsearch *opensearch.Config `yaml:"elasticsearch"`
-	Kubernetes    *Kubernetes        `yaml:"kubernetes"`
-	Docker        *docker.Config     `yaml:"docker"`
-	GitHub        *github.Config     `yaml:"github"`
+	Prometheus    *prometheus.Config       `yaml:"prometheus"`
+	Loki          *loki.Config             `yaml:"loki"`
+	OpenSearch    *opensearch.Config       `yaml:"opensearch"`
+	Elasticsearch *opensearch.Config       `yaml:"elasticsearch"`
+	Kubernetes    *Kubernetes              `yaml:"kubernetes"`
+	Docker        *docker.Config           `yaml:"docker"`
+	GitHub        *github.Config           `yaml:"github"`
+	SQL           *sqlquery.Config         `yaml:"sql"`
+	Lookups       map[string]lookup.Config `yaml:"lookups"`
 }
 
 // Kubernetes is a cluster, and the actions that are allowed there by namespace and label.
