@@ -143,6 +143,8 @@ func TestAFixThatHeldIsRecalledUntilRetracted(t *testing.T) {
 	alert := w.Break()
 	w.Click("dana", "Approve")
 	w.Pass(time.Minute)
+	w.Fire(w.Cleared(alert))
+	w.Clock.Advance(48 * time.Hour)
 	w.Fire(w.Alert("DiskFull", "unrelated"))
 	w.WantNoChat("Lesson")
 	w.Command("ray", "resolve INC-2")

@@ -14,7 +14,9 @@ import (
 
 const (
 	maxQuery = 8000
-	maxDepth = 100
+	// The parser recurses, and panics on a tree some thousands deep. Its scanner does not.
+	maxTokens = 600
+	maxDepth  = 100
 )
 
 // The guard lists what is allowed, so whatever Postgres adds later is refused. Nothing
@@ -51,11 +53,11 @@ func (g guard) check(query string) (checked, error) {
 	if len(query) > maxQuery || strings.ContainsRune(query, 0) {
 		return checked{}, incident.Invalid("A query is text of at most %d bytes.", maxQuery)
 	}
-	// The parser recurses, and its stack is small.
-	if strings.Count(query, "(")+strings.Count(query, "[") > 2*maxDepth {
-		return checked{}, incident.Invalid("A query holds at most %d brackets.", 2*maxDepth)
+	query = strings.ToValidUTF8(query, "\uFFFD")
+	if scanned, _ := pgquery.Scan(query); len(scanned.GetTokens()) > maxTokens { // Parse reports a failure
+		return checked{}, incident.Invalid("A query holds at most %d words and signs.", maxTokens)
 	}
-	tree, err := pgquery.Parse(strings.ToValidUTF8(query, "\uFFFD"))
+	tree, err := pgquery.Parse(query)
 	if err != nil {
 		return checked{}, incident.Invalid("The query is not valid SQL: %v.", err)
 	}
