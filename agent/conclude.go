@@ -19,6 +19,7 @@ type conclusion struct {
 	incident.Diagnosis
 	terms *Terms
 	why   string
+	first bool // of its incident, before any person spoke
 }
 
 // byRules concludes with no model. An action whose dry run fails gives way to the next.

@@ -48,6 +48,10 @@ func (a *Agent) investigate(ctx context.Context, id incident.ID) error {
 	}
 	return a.edit(ctx, id, func(e *edit) error {
 		var number int
+		if err := e.GetContext(ctx, &found.first, `SELECT NOT EXISTS (SELECT FROM events WHERE incident_id = $1 AND kind IN ($2, $3))`,
+			id, incident.EventDiagnosed, incident.EventNote); err != nil {
+			return err
+		}
 		revising := a.Model != nil && env.known && e.inc.Open() && !e.closes(found)
 		err := e.GetContext(ctx, &number, `
 			WITH earlier AS (UPDATE looks SET revising = false WHERE incident_id = $1 AND revising)

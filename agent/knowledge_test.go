@@ -16,6 +16,7 @@ import (
 	"deputy/bot"
 	"deputy/internal/incident"
 	"deputy/internal/rig/bottest"
+	"deputy/internal/rig/pgtest"
 	"deputy/policy"
 	"deputy/tools"
 )
@@ -49,6 +50,27 @@ func TestAnAlertCitesItsRunbookAndNoOther(t *testing.T) {
 	linked.RunbookURL = "https://wiki.example.com/Wiki-17"
 	w.Fire(linked, w.Alert("CertificateExpiring", "c"))
 	w.WantChat("Runbook wiki-17.md, section What to do: Recycle the pool", "Runbook certs.md, section Meaning")
+}
+
+// A hungEmbedder never answers, whatever its deadline.
+type hungEmbedder struct{ test context.Context }
+
+func (hungEmbedder) Name() string { return "hung" }
+
+func (h hungEmbedder) Embed(context.Context, []string) ([][]float32, error) {
+	<-h.test.Done()
+	return nil, h.test.Err()
+}
+
+func TestADeadEmbeddingModelDoesNotHoldUpTheFirstCard(t *testing.T) {
+	w := world(t)
+	shelve(w, "certs.md", "A certificate is about to expire.")
+	w.Stop()
+	// These stand in for pgvector and an earlier embedding, so that the model is asked.
+	w.DB.DB.MustExec(`CREATE DOMAIN vector AS real[]; INSERT INTO runbook_vectors SELECT id, 0, 'hung', '{1}' FROM runbooks`)
+	w = w.Replica(func(p *bot.Parts) { p.Agent.Embedder = hungEmbedder{t.Context()} })
+	w.Fire(w.Alert("CertificateExpiring", "c"))
+	w.WantChat("Runbook certs.md")
 }
 
 const restartCheck = `---
@@ -87,6 +109,16 @@ func TestAToolThatIsLimitedByRoleIsClosedToChecks(t *testing.T) {
 		if _, err := w.Agent.CallTool(t.Context(), bottest.Actor(name), agent.ToolCall{Name: "payroll"}); allowed != (err == nil) {
 			t.Errorf("%s got %v", name, err)
 		}
+	}
+}
+
+func TestAToolWithTooMuchPowerStopsTheStart(t *testing.T) {
+	w := world(t)
+	tool := tools.New("db", "", func(context.Context, tools.Scope, struct{}) (tools.Result, error) { return tools.Result{}, nil })
+	tool.Vet = func(context.Context) error { return incident.Forbidden("The role is a superuser.") }
+	a, err := agent.New(agent.Parts{DB: pgtest.Store(t, w.URL, w.Clock), Policy: w.Agent.Policy, Environments: []*agent.Environment{{Tools: []tools.Tool{tool}}}})
+	if w.Must(err); incident.CodeOf(a.Run(t.Context())) != incident.CodeForbidden {
+		t.Error("it started")
 	}
 }
 

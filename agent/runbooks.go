@@ -75,7 +75,9 @@ func (a *Agent) addRunbook(ctx context.Context, actor policy.Actor, name string,
 			return err
 		}
 		tx.Record(incident.Event{Kind: incident.EventRunbook, Actor: p.Name, Text: p.Name + " added the runbook " + book.Name + "."}, added)
-		tx.Enqueue(store.Job{Kind: jobEmbed})
+		if a.Embedder != nil {
+			tx.Enqueue(store.Job{Kind: jobEmbed})
+		}
 		return runbook.Put(ctx, tx, indexed, added.Entry)
 	})
 	return added, err

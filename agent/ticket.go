@@ -116,9 +116,9 @@ func (a *Agent) gatherTicket(ctx context.Context, env *Environment, inc incident
 	return facts, err
 }
 
-// closes reports whether a conclusion ends a ticket with no person involved.
+// closes reports whether a conclusion ends a ticket. Only the first can: after it, a person is involved.
 func (e *edit) closes(found conclusion) bool {
-	return e.inc.Kind == incident.KindTicket && found.Settled && found.terms == nil && !review.Planted(e.inc.Text)
+	return e.inc.Kind == incident.KindTicket && found.Settled && found.first && found.terms == nil && !review.Planted(e.inc.Text)
 }
 
 // followTicket handles what only a ticket can come to. It reports false if the usual course applies.
@@ -129,7 +129,7 @@ func (e *edit) followTicket(ctx context.Context, found conclusion) (bool, error)
 	case e.closes(found):
 		return true, e.resolve(ctx, incident.Closed, "The records show nothing to mend, so nothing was changed.")
 	case found.terms == nil && found.Settled:
-		e.escalate("The records show nothing to mend, but the ticket reads like an instruction, so a person should see it.", false)
+		e.escalate("The records show nothing to mend. Read the ticket, and resolve it if you agree.", false)
 		return true, nil
 	case found.terms == nil:
 		return false, nil

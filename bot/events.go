@@ -33,7 +33,9 @@ func (p painter) messagesOf(e incident.Event) []message {
 		return []message{p.postmortem(e)}
 	case incident.EventResolved:
 		if m.card = p.summary(e); dataOf[agent.Resolution](e).Outcome != incident.Merged {
-			m.gist = hash(m.card)
+			if m.gist = hash(m.card); p.v.Kind == incident.KindTicket {
+				return []message{m}
+			}
 			return []message{m, p.postmortem(e)}
 		}
 	default:

@@ -16,6 +16,7 @@ import (
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -29,6 +30,7 @@ const (
 	MaxSize = 10 << 20
 	// maxSection keeps a section short enough to cite and to embed.
 	maxSection     = 2000
+	maxHeadings    = 100_000
 	maxFrontMatter = 64 << 10
 )
 
@@ -69,6 +71,9 @@ func Parse(ctx context.Context, name string, data []byte, readPDF PDFReader) (Bo
 	}
 	if content, err = b.cutFrontMatter(content); err != nil {
 		return b, err
+	}
+	if strings.Count(content, "\n#")+strings.Count(content, "\n=") > maxHeadings {
+		return b, incident.Invalid("It has over 100,000 headings. Split it into smaller files.")
 	}
 	b.split([]byte(redact.Text(content)))
 	if len(b.Sections) == 0 && b.Checks == nil {
@@ -142,8 +147,11 @@ func (b *Book) cutFrontMatter(content string) (string, error) {
 
 var (
 	underline = regexp.MustCompile(`^[ \t]*(=+|-+)[ \t]*(\n|$)`)
-	// Only blocks are parsed: inline markup is of no use here, and some of it takes quadratic time.
-	markdown = parser.NewParser(parser.WithBlockParsers(parser.DefaultBlockParsers()...))
+	// Only what makes or hides a heading is parsed. Nested lists, quotes and inline markup can take quadratic time.
+	markdown = parser.NewParser(parser.WithBlockParsers(
+		util.Prioritized(parser.NewSetextHeadingParser(), 1), util.Prioritized(parser.NewCodeBlockParser(), 2),
+		util.Prioritized(parser.NewATXHeadingParser(), 3), util.Prioritized(parser.NewFencedCodeBlockParser(), 4),
+		util.Prioritized(parser.NewParagraphParser(), 5)))
 )
 
 func (b *Book) split(source []byte) {
@@ -154,8 +162,8 @@ func (b *Book) split(source []byte) {
 			continue
 		}
 		start, stop := h.Lines().At(0).Start, h.Lines().At(h.Lines().Len()-1).Stop
-		if stop-start > 300 {
-			continue // a paragraph above a rule
+		if stop-start > 300 || h.Lines().Len() > 1 {
+			continue // a paragraph or a list above a rule
 		}
 		b.add(heading, string(source[from:max(from, bytes.LastIndexByte(source[:start], '\n')+1)]))
 		heading = oneLine(string(source[start:stop]))

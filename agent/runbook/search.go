@@ -44,16 +44,17 @@ func Search(ctx context.Context, db *sqlx.DB, text string, limit int, near func(
 		return nil, err
 	}
 	stems := stemmed[0][:min(len(stemmed[0]), maxQuery)]
+	// BM25, up to four times over for naming the whole title. The first word counts double: a report begins with its subject.
 	var hits []hit
 	err = db.SelectContext(ctx, &hits, `
-		SELECT id, -1 AS position, sum(weight * rarity) * ($3 + sum(share)) AS score
+		SELECT id, -1 AS position, sum(weight * rarity) * (1 + sum(share)) ^ 2 AS score
 		FROM unnest($1::text[]) AS q (term),
 			LATERAL (SELECT array_agg(runbook_id) AS ids, array_agg(weight) AS weights, array_agg(share) AS shares,
-					ln(1 + ((SELECT count(*) FROM runbooks)::float8 - count(*) + 0.5::float8) / (count(*) + 0.5::float8)) AS rarity
+					(1 + (q.term = $3)::int) * ln(1 + ((SELECT count(*) FROM runbooks)::float8 - count(*) + 0.5::float8) / (count(*) + 0.5::float8)) AS rarity
 				FROM runbook_terms t WHERE t.term = q.term COLLATE "C") t,
 			LATERAL (SELECT unnest(ids) AS id, unnest(weights) AS weight, unnest(shares) AS share) p
 		GROUP BY id ORDER BY score DESC, id LIMIT $2`,
-		pq.StringArray(unique(slices.Concat(stems, pairs(stems), beginnings(stems)))), max(limit, fused), untitled)
+		pq.StringArray(unique(slices.Concat(stems, pairs(stems), beginnings(stems)))), max(limit, fused), cmp.Or(stems...))
 	if err != nil {
 		return nil, err
 	}

@@ -99,7 +99,7 @@ func beginnings(stems []string) []string {
 
 func unique(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
 
-var (
+const (
 	saturation = 1.2 // BM25's k1
 	// A title and an opening say what a runbook is about; the rest mentions many things.
 	titleWeight     = 1.0
@@ -107,9 +107,6 @@ var (
 	openingWeight   = 0.6
 	bodyWeight      = 0.6
 	pairWeight      = 0.3
-	// untitled is the factor for a runbook whose title the query misses. Naming all of it adds 1.
-	untitled   = 0.5
-	exactShare = 0.5
 	// The usual lengths stand in for averages, so that adding a runbook leaves the others' weights alone.
 	usualTitle, usualOpening, usualBody = 4.0, 20.0, 100.0
 	maxPaired                           = 2000
@@ -120,8 +117,8 @@ func titleShares(title []string) map[string]float64 {
 	shares := map[string]float64{}
 	title = unique(title)
 	for _, stem := range title {
-		shares[stem] += exactShare / float64(len(title))
-		shares[append(beginnings([]string{stem}), stem)[0]] += (1 - exactShare) / float64(len(title))
+		shares[stem] += 0.5 / float64(len(title))
+		shares[append(beginnings([]string{stem}), stem)[0]] += 0.5 / float64(len(title))
 	}
 	return shares
 }
