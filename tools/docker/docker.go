@@ -40,11 +40,14 @@ func (c Config) Client() (*client.Client, error) {
 	if scheme, _, _ := strings.Cut(host, "://"); !slices.Contains([]string{"unix", "tcp", "npipe"}, scheme) {
 		return nil, errors.New("host must start with unix:// or tcp://")
 	}
-	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: &http.Transport{DisableKeepAlives: true},
+	fresh := &http.Transport{DisableKeepAlives: true, Protocols: new(http.Protocols)}
+	fresh.Protocols.SetHTTP1(true)
+	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: fresh,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}), client.WithHost(host)}
-	if c.CAFile+c.CertFile+c.KeyFile != "" {
-		options = append(options, client.WithTLSClientConfig(c.CAFile, c.CertFile, c.KeyFile))
+	if c.CAFile+c.CertFile+c.KeyFile == "" {
+		return client.New(append(options, client.WithScheme("http"))...)
 	}
+	options = append(options, client.WithTLSClientConfig(c.CAFile, c.CertFile, c.KeyFile))
 	return client.New(options...)
 }
 

@@ -19,6 +19,9 @@ func (s *Source) Sweep(ctx context.Context, scope tools.Scope) (incident.Observa
 	if err != nil {
 		return incident.Observation{}, err
 	}
+	if namespace := scope.Labels["namespace"]; namespace != "" && !slices.Contains(s.Namespaces, namespace) {
+		gaps = append(gaps, incident.Gap{Source: s.Name(), Reason: "the alert's namespace, " + namespace + ", is not in sources.kubernetes.namespaces"})
+	}
 	seen := snap.Observe(scope.From)
 	seen.Logs, seen.Gaps = snap.Logs, gaps
 	return seen, nil

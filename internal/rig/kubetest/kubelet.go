@@ -43,7 +43,7 @@ func (c *Cluster) startKubelet(t testing.TB) {
 	}))
 	t.Cleanup(logs.Close)
 	c.Do(t, http.MethodPost, "/api/v1/nodes", fmt.Sprintf(`{metadata: {name: %s, labels: {kubernetes.io/hostname: %[1]s}}, status: {
-capacity: &room {cpu: "4", memory: 8Gi, pods: "500"}, allocatable: *room, conditions: [{type: Ready, status: "True"}],
+capacity: &room {cpu: "4", memory: 8Gi, ephemeral-storage: 99Gi, pods: "500"}, allocatable: *room, conditions: [{type: Ready, status: "True"}],
 addresses: [{type: InternalIP, address: 127.0.0.1}], daemonEndpoints: {kubeletEndpoint: {Port: %d}}}}`, Node, logs.Listener.Addr().(*net.TCPAddr).Port))
 	var wg sync.WaitGroup
 	t.Cleanup(wg.Wait)

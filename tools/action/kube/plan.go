@@ -42,7 +42,7 @@ func label(t *corev1.PodTemplateSpec) string {
 	if len(t.Spec.Containers) > 0 {
 		image = snapshot.ShortImage(t.Spec.Containers[0].Image)
 	}
-	return incident.Shorten(image, 60) + " #" + snapshot.Fingerprint(t)
+	return incident.Shorten(image, 48) + " #" + snapshot.Fingerprint(t)
 }
 
 // Plan pins an action to absolute values, allowing for the steps before it.

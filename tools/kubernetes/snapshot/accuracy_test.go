@@ -4,10 +4,12 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	"deputy/agent/rank"
+	"deputy/internal/incident"
 	"deputy/internal/rig"
 	"deputy/tools/kubernetes/snapshot"
 	"deputy/tools/recording"
@@ -40,9 +42,10 @@ func TestRecordedFaults(t *testing.T) {
 		} else {
 			t.Logf("missed %s: %+v", path, truth)
 		}
-		if os.Getenv("DUMP") != "" {
-			for _, f := range seen.Findings {
-				t.Logf("@@ %s\t%v\t%s\t%.2f\t%s\t%s\t%s", truth.Fault, f.Service == truth.Service, f.Service, f.Weight, f.Fault, f.Detail, path)
+		// Every cluster is well but for its one fault, so nothing else may be called a cause.
+		for _, f := range seen.Findings {
+			if f.Weight >= 0.5 && f.Service != truth.Service && !slices.ContainsFunc(seen.Findings, func(cause incident.Finding) bool { return slices.Contains(cause.Explains, f.Service) }) {
+				t.Errorf("%s: a false alarm: %+v", path, f)
 			}
 		}
 	}

@@ -129,10 +129,9 @@ func (c *cluster) checkAddresses(a *app) {
 			}
 			f.what = "it calls a dependency on the wrong port"
 			f.detail = fmt.Sprintf("%s, and that Service has %s", to, join(s.Spec.Ports, func(p corev1.ServicePort) string { return fmt.Sprint(p.Port) }))
-			// If the callers that use the Service's own number for its pods all miss, it is the Service that moved.
-			if len(s.apps) > 0 && declaresNumber(s.apps[0], to.port) && !reached(s) {
-				c.blameApp(s.apps[0], fault{what: "its Service does not have the port that its callers use", detail: a.service + ": " + f.detail,
-					weight: ifElse(len(s.callers) > 1, shared, likely)}, ifElse(len(s.callers) > 1, s.callers, nil)...)
+			// If several callers agree on the port, it is the Service that moved.
+			if agreed := s.callersOn(to.port); len(agreed) > 1 && len(s.apps) > 0 {
+				c.blameApp(s.apps[0], fault{what: "its Service lacks the port that its callers use", detail: a.service + ": " + f.detail, weight: shared}, agreed...)
 			}
 			c.blameApp(a, f)
 			continue
@@ -157,12 +156,9 @@ func declaresNumber(a *app, port int32) bool {
 	return slices.ContainsFunc(ports(&a.Template.Spec), func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
 }
 
-// reached reports whether any caller uses a port that the Service has.
-func reached(s *front) bool {
-	return slices.ContainsFunc(s.callers, func(caller *app) bool {
-		return slices.ContainsFunc(caller.addresses, func(to address) bool {
-			return to.front == s && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == to.port })
-		})
+func (s *front) callersOn(port int32) []*app {
+	return slices.DeleteFunc(slices.Compact(slices.Clone(s.callers)), func(caller *app) bool {
+		return !slices.ContainsFunc(caller.addresses, func(to address) bool { return to.front == s && to.port == port })
 	})
 }
 

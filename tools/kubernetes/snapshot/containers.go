@@ -114,9 +114,9 @@ func (c *cluster) exitFault(a *app, p *corev1.Pod, spec *corev1.Container, statu
 		f.weight = ifElse(settled, likely, certain)
 		return f
 	}
-	if killed := c.killedByProbe(a, p, spec, end); killed.what != "" && (!settled || killed.weight == certain || status.RestartCount >= 2) {
-		if settled && killed.weight < certain {
-			killed.weight = possible // the next start may not be so lucky
+	if killed := c.killedByProbe(a, p, spec, end); killed.what != "" {
+		if settled && killed.weight < certain { // the next start may not be so lucky
+			killed.weight = ifElse(status.RestartCount >= 2, likely, symptom)
 		}
 		killed.detail += "; " + f.detail
 		return killed

@@ -111,7 +111,7 @@ func (c *cluster) followCalls() {
 func (c *cluster) concerned() map[*app]bool {
 	var queue []*app
 	for _, a := range c.apps {
-		if slices.Contains(c.Services, a.service) || slices.ContainsFunc(a.fronts, func(f *front) bool { return slices.Contains(c.Services, f.Name) }) {
+		if slices.Contains(c.Services, a.service) || slices.Contains(c.Services, a.Name) || slices.ContainsFunc(a.fronts, func(f *front) bool { return slices.Contains(c.Services, f.Name) }) {
 			queue = append(queue, a)
 		}
 	}
@@ -151,12 +151,12 @@ func (c *cluster) findings(from time.Time) []incident.Finding {
 			out.Explains, related = append(out.Explains, a.service), related || concerned[a]
 		}
 		// Most clusters have something broken that no alert is about. A new fault may still act through a call that nothing declares.
-		switch fresh := f.since.After(from); {
-		case related, fresh && concerned == nil:
-		case fresh:
-			out.Weight = min(out.Weight, symptom)
-		default:
+		switch {
+		case related:
+		case !f.since.IsZero() && f.since.Before(from):
 			out.Weight = min(out.Weight, faint)
+		case concerned != nil:
+			out.Weight = min(out.Weight, ifElse(f.since.IsZero(), symptom, possible))
 		}
 		findings = append(findings, out)
 	}

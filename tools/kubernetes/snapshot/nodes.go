@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -75,15 +76,11 @@ func (c *cluster) checkNodes() {
 			idle := n.Spec.Unschedulable || c.age(&n.ObjectMeta) < recent/4 || !c.isRecent(f.since)
 			f.weight = ifElse(len(t.all) > 0, shared, ifElse(idle, faint, likely))
 			c.blameNode(n.Name, f, t.all...)
-		} else if message := c.warning("Node", &n.ObjectMeta, "", "ContainerGCFailed", "ImageGCFailed", "SystemOOM", "Rebooted", "EvictionThresholdMet"); message != "" {
-			stuck := slices.DeleteFunc(slices.Clone(t.all), func(a *app) bool { return !a.short() })
-			if what := interpret(message, nodeFaults, ""); what != "" && len(stuck) > 0 {
-				c.blameNode(n.Name, fault{what: what, detail: tail(message), weight: certain}, stuck...)
-			} else if len(t.failing) > 0 {
-				c.blameNode(n.Name, fault{what: "the node reported trouble", detail: message, weight: symptom})
-			}
+		} else if message := c.warning("Node", &n.ObjectMeta, "", "SystemOOM", "Rebooted", "EvictionThresholdMet"); message != "" && len(t.failing) > 0 {
+			c.blameNode(n.Name, fault{what: "the node reported trouble", detail: message, weight: symptom})
 		}
 	}
+	c.checkRuntimes(nodes)
 	var all, failing int
 	for _, t := range nodes {
 		all, failing = all+len(t.all), failing+len(t.failing)
@@ -95,6 +92,30 @@ func (c *cluster) checkNodes() {
 			c.blameNode(name, fault{what: "pods fail on this node alone", weight: certain,
 				detail: fmt.Sprintf("%d of its %d workloads fail: %s", len(t.failing), len(t.all), join(t.failing, func(a *app) string { return a.service }))}, t.failing...)
 		}
+	}
+}
+
+// checkRuntimes finds a dead container runtime in the minutes before its node's conditions show it.
+func (c *cluster) checkRuntimes(nodes map[string]*tenancy) {
+	runtimeDown := nodeFaults[0]
+	for _, e := range c.events {
+		if c.At.Sub(lastSeen(e)) > 2*time.Minute {
+			return // the rest are older still
+		} else if e.Type != corev1.EventTypeWarning || !has(e.Message, runtimeDown.phrases...) {
+			continue
+		}
+		name := e.InvolvedObject.Name
+		if p := find(c.pods, e.Namespace, name); p != nil {
+			name = p.Spec.NodeName
+		}
+		n, t := find(c.nodes, "", name), nodes[name]
+		if t == nil || n != nil && slices.ContainsFunc(n.Status.Conditions, func(cond corev1.NodeCondition) bool {
+			return cond.Type == corev1.NodeReady && cond.LastTransitionTime.After(lastSeen(e))
+		}) {
+			continue
+		}
+		stuck := slices.DeleteFunc(slices.Clone(t.all), func(a *app) bool { return !a.short() })
+		c.blameNode(name, fault{what: runtimeDown.what, detail: tail(e.Message), weight: ifElse(len(stuck) > 0, certain, likely), since: lastSeen(e)}, stuck...)
 	}
 }
 

@@ -34,7 +34,10 @@ func (c *cluster) checkPod(a *app, p *corev1.Pod) {
 	if f.what == "" {
 		return
 	}
-	if f.since.IsZero() {
+	// Each round of a crash loop renews the Ready condition. With the kubelet's back-off, this many take over an hour.
+	if slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 20 }) {
+		f.since = p.CreationTimestamp.Time
+	} else if f.since.IsZero() {
 		f.since = later(p.CreationTimestamp.Time, condition(p, corev1.PodReady).LastTransitionTime.Time)
 	}
 	filed := c.blameApp(a, f)

@@ -164,9 +164,7 @@ func (c *cluster) portFault(s *front, a *app) (f fault) {
 			continue
 		}
 		f = miss
-		used = used || slices.ContainsFunc(s.callers, func(caller *app) bool {
-			return caller.cutOff() && slices.ContainsFunc(caller.addresses, func(to address) bool { return to.front == s && to.port == p.Port })
-		})
+		used = used || slices.ContainsFunc(s.callersOn(p.Port), (*app).cutOff)
 	}
 	if fits && !used {
 		return fault{}

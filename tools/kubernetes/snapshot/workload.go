@@ -28,7 +28,7 @@ func (r Ref) String() string {
 func ParseRef(text string) (r Ref) {
 	for _, kind := range WorkloadKinds {
 		for _, between := range []string{" ", "/"} {
-			if prefix := kind + between; len(text) > len(prefix) && strings.EqualFold(text[:len(prefix)], prefix) {
+			if prefix := kind + between; r.Kind == "" && len(text) > len(prefix) && strings.EqualFold(text[:len(prefix)], prefix) {
 				r.Kind, text = kind, text[len(prefix):]
 			}
 		}
