@@ -40,6 +40,9 @@ func (s *Source) list(ctx context.Context, of snapshot.Ref, selector string) (ob
 		if err != nil {
 			return nil, false, err
 		}
+		for _, item := range items {
+			snapshot.Slim(item)
+		}
 		objects = append(objects, items...)
 		if next = list.GetContinue(); next == "" || len(objects) >= maxObjects {
 			return objects, next != "", nil

@@ -79,7 +79,7 @@ func (s *site) start(config string) *site {
 	if !strings.Contains(config, "database_url") {
 		config += "\ndatabase_url: " + pgtest.EmptyURL(s.t)
 	}
-	config += fmt.Sprintf("\nwebhooks: {alertmanager: {token: %[1]s}, alert: {token: %[1]s}, change: {token: %[1]s}, pagerduty: {secrets: [%[1]s]}}\n", token)
+	config += fmt.Sprintf("\nwebhooks: {alertmanager: {token: %[1]s}, uptime_kuma: {token: %[1]s}, alert: {token: %[1]s}, change: {token: %[1]s}, pagerduty: {secrets: [%[1]s]}}\n", token)
 	for _, c := range s.chats {
 		config += c.Config()
 	}

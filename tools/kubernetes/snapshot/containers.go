@@ -103,6 +103,9 @@ func (c *cluster) exitFault(a *app, p *corev1.Pod, spec *corev1.Container, statu
 	}
 	f := fault{weight: certain, inTemplate: true,
 		detail: fmt.Sprintf("exit code %d (%s), restart count %d", end.ExitCode, cmp.Or(end.Reason, "Error"), status.RestartCount)}
+	if end.ExitCode < 0 {
+		f.detail = fmt.Sprintf("CrashLoopBackOff, restart count %d", status.RestartCount)
+	}
 	// A container that has been ready for longer than it last lived has got over it, as after waiting for a database.
 	settled := false
 	if run := status.State.Running; run != nil && status.Ready {

@@ -20,7 +20,7 @@ var errNotAList = errors.New(`expected what "kubectl get -o json" prints: an obj
 
 // Read takes the output of kubectl get -o json, or several in a row, made at or after a moment.
 func Read(in io.Reader, at time.Time) (*Snapshot, error) {
-	r := reader{Decoder: json.NewDecoder(in)}
+	r := reader{Decoder: json.NewDecoder(&unindented{in: in})}
 	r.work.SetLimit(goruntime.GOMAXPROCS(0))
 	err := r.list()
 	for err == nil && r.More() {
@@ -115,11 +115,32 @@ func (r *reader) itemsOf(listKind string) error {
 			if err := json.Unmarshal(raw, object); err != nil {
 				return fmt.Errorf("item %d (%s %s): %w", n, name, gjson.GetBytes(raw, "metadata.name").Str, err)
 			}
+			Slim(object)
 			return nil
 		})
 	}
 	_, err := r.Token()
 	return err
+}
+
+// unindented drops the spaces that begin lines, which are two thirds of what kubectl prints. No JSON string holds a raw newline.
+type unindented struct {
+	in       io.Reader
+	indented bool // the last byte kept was a newline
+}
+
+func (u *unindented) Read(p []byte) (kept int, err error) {
+	for kept == 0 && err == nil && len(p) > 0 {
+		var n int
+		n, err = u.in.Read(p)
+		for _, b := range p[:n] {
+			if b != ' ' || !u.indented {
+				p[kept], u.indented = b, b == '\n'
+				kept++
+			}
+		}
+	}
+	return kept, err
 }
 
 func later(a, b time.Time) time.Time {

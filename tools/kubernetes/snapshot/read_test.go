@@ -69,7 +69,7 @@ func BenchmarkNamespace(b *testing.B) {
 	var list bytes.Buffer
 	list.WriteString(`{"items": [{"kind": "Node", "metadata": {"name": "n0"}}`)
 	for app := range 250 {
-		env := strings.Repeat(`{"name": "SOME_FEATURE_SETTING", "value": "some value of ordinary length"},`, 12) + fmt.Sprintf(`{"name": "NEXT_URL", "value": "http://app%d:80"}`, app+1)
+		env := strings.Repeat(`{"name": "SOME_FEATURE_SETTING", "value": "some value of ordinary length"},`, 12) + fmt.Sprintf(`{"name": "NEXT_URL", "value": "http://app%d:80"}`, (app+1)%250)
 		spec := fmt.Sprintf(`"containers": [{"name": "app", "image": "registry.example.com/shop/app%d:1.2.3", "env": [%s], "ports": [{"containerPort": 8080}],
 "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"memory": "256Mi"}}, "readinessProbe": {"httpGet": {"port": 8080, "path": "/ready"}},
 "volumeMounts": [{"name": "token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}]}], "volumes": [{"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}],
@@ -91,8 +91,9 @@ func BenchmarkNamespace(b *testing.B) {
 	began := rig.CPUTime()
 	for b.Loop() {
 		s, err := snapshot.Read(bytes.NewReader(list.Bytes()), now)
-		if must(b, err); len(s.Observe(now).Findings) != 25 {
-			b.Fatal("the crashes were missed")
+		must(b, err)
+		if found := s.Observe(now).Findings; len(found) != 25 {
+			b.Fatal(found)
 		}
 	}
 	var memory runtime.MemStats

@@ -70,9 +70,6 @@ func (s *Snapshot) Add(object runtime.Object) {
 		s.workloads = append(s.workloads, w)
 		return
 	}
-	if meta, ok := object.(metav1.Object); ok {
-		meta.SetManagedFields(nil) // often half of an object's size
-	}
 	switch o := object.(type) {
 	case *corev1.Pod:
 		s.pods = append(s.pods, o)
@@ -89,7 +86,6 @@ func (s *Snapshot) Add(object runtime.Object) {
 	case *corev1.Event:
 		s.events = append(s.events, o)
 	case *corev1.Node:
-		o.Status.Images = nil
 		s.nodes = append(s.nodes, o)
 	case *corev1.PersistentVolumeClaim:
 		s.claims = append(s.claims, o)

@@ -54,7 +54,7 @@ func (s *Snapshot) Logged() (streams []Stream) {
 
 // streamsOf returns the main container's log, and that of any other that is in trouble.
 func streamsOf(service string, p *corev1.Pod, now time.Time) (streams []Stream) {
-	main := p.Annotations["kubectl.kubernetes.io/default-container"]
+	main := p.Annotations[defaultContainer]
 	if main == "" && len(p.Spec.Containers) > 0 {
 		main = p.Spec.Containers[0].Name
 	}
