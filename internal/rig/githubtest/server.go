@@ -124,7 +124,9 @@ func (s *Server) statuses(r *http.Request) (int, any) {
 }
 
 func (s *Server) compare(r *http.Request) (int, any) {
-	at := func(sha string) int { return slices.IndexFunc(s.Deployments, func(d Deployment) bool { return d.SHA == sha }) }
+	at := func(sha string) int {
+		return slices.IndexFunc(s.Deployments, func(d Deployment) bool { return d.SHA == sha })
+	}
 	base, head, _ := strings.Cut(r.PathValue("range"), "...")
 	if at(base) < 0 || at(head) < 0 {
 		return 404, object{"message": "Not Found"}
