@@ -21,6 +21,7 @@ import (
 
 	"deputy/agent/model"
 	"deputy/agent/runbook"
+	"deputy/internal/audit"
 	"deputy/internal/incident"
 	"deputy/internal/store"
 	"deputy/policy"
@@ -103,6 +104,7 @@ func New(p Parts) (*Agent, error) {
 		}
 	}
 	p.DB.Handle(
+		audit.Sealer(p.DB),
 		store.Kind{Name: jobCorrelate, Queue: store.Steps, Run: a.correlate, Standing: true},
 		store.Kind{Name: jobDetails, Queue: store.Reads, Run: a.fetchDetails, Standing: true},
 		store.Kind{Name: jobInvestigate, Queue: store.Reads, Run: a.step(a.investigate)},
@@ -163,9 +165,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.DB.Work(ctx) })
 	group.Go(func() error { a.wakeCorrelator(ctx); return nil })
-	for _, env := range a.Environments {
-		group.Go(func() error { a.keepMapping(ctx, env); return nil })
-	}
+	group.Go(func() error { a.KeepMapping(ctx); return nil })
 	if err := group.Wait(); !errors.Is(err, context.Canceled) {
 		return err
 	}

@@ -116,6 +116,7 @@ func (a *Agent) fold(ctx context.Context, tx *store.Tx, deliveries []incident.De
 		return err
 	}
 	for _, d := range deliveries {
+		tx.Trace = d.Trace
 		for _, al := range d.Alerts {
 			if err := b.take(ctx, al, d.Omitted > 0); err != nil {
 				return err

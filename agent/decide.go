@@ -11,15 +11,20 @@ import (
 
 	"deputy/internal/incident"
 	"deputy/internal/store"
+	"deputy/internal/telemetry"
 	"deputy/policy"
 )
 
 // asDecider changes a proposal as a person who has a say in it.
-func (a *Agent) asDecider(ctx context.Context, actor policy.Actor, id, what string, approve bool, fn func(*edit, *Proposal, policy.Gate) error) error {
+func (a *Agent) asDecider(ctx context.Context, actor policy.Actor, id, what string, approve bool, fn func(*edit, *Proposal, policy.Gate) error) (err error) {
+	ctx, span := telemetry.Start(ctx, "decision", what)
+	defer func() { span.End(err) }()
 	of, err := incidentOf(ctx, a.DB.DB, id)
 	if err != nil {
 		return err
 	}
+	span.Set("deputy.incident", of.String())
+	span.Set("deputy.via", actor.Channel())
 	return policy.Act(ctx, a.DB, actor, of, what, func(tx *store.Tx, person policy.Person) error {
 		return a.editIn(ctx, tx, of, person, withProposal(ctx, id, func(e *edit, p *Proposal) error {
 			// Today's policy may demand a role that the card did not. Whether it allows the plan at all is checked on approval.

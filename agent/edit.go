@@ -38,6 +38,7 @@ type edit struct {
 	env   *Environment
 	by    policy.Person // zero for Deputy itself
 	dirty bool
+	trace string // one transaction may serve many deliveries
 }
 
 func (a *Agent) lock(ctx context.Context, tx *store.Tx, id incident.ID) (*edit, error) {
@@ -46,7 +47,7 @@ func (a *Agent) lock(ctx context.Context, tx *store.Tx, id incident.ID) (*edit, 
 		return nil, err
 	}
 	tx.Now = a.DB.Now() // the wait for the lock may have been long
-	return &edit{Tx: tx, agent: a, inc: inc, env: a.Environment(inc.Env)}, nil
+	return &edit{Tx: tx, agent: a, inc: inc, env: a.Environment(inc.Env), trace: tx.Trace}, nil
 }
 
 func (a *Agent) editIn(ctx context.Context, tx *store.Tx, id incident.ID, by policy.Person, fn func(*edit) error) error {
@@ -115,7 +116,7 @@ func (a *Agent) create(ctx context.Context, tx *store.Tx, inc incident.Incident,
 	if err != nil {
 		return nil, fmt.Errorf("open an incident: %w", err)
 	}
-	e := &edit{Tx: tx, agent: a, inc: inc, env: a.Environment(inc.Env), by: by}
+	e := &edit{Tx: tx, agent: a, inc: inc, env: a.Environment(inc.Env), by: by, trace: tx.Trace}
 	e.record(incident.EventOpened, fmt.Sprintf("%s opened %s in %s: %s", e.who(), inc.ID, inc.Env, inc.Title), inc)
 	e.enqueue(jobInvestigate)
 	e.enqueueAt(jobWatch, tx.Now.Add(a.Intake.Silence))
@@ -164,7 +165,7 @@ func (e *edit) log(kind incident.EventKind, format string, a ...any) {
 func (e *edit) enqueue(kind string) { e.enqueueAt(kind, time.Time{}) }
 
 func (e *edit) enqueueAt(kind string, at time.Time) {
-	e.Enqueue(store.Job{Kind: kind, Subject: strconv.FormatInt(int64(e.inc.ID), 10), At: at, Priority: e.inc.Severity.Rank()})
+	e.Enqueue(store.Job{Kind: kind, Subject: strconv.FormatInt(int64(e.inc.ID), 10), At: at, Priority: e.inc.Severity.Rank(), Trace: e.trace})
 }
 
 // enter moves an open incident to a state. A resolved one stays resolved.

@@ -43,6 +43,8 @@ type Environment struct {
 	Drivers []action.Driver
 	// Tools are registered after the built-in ones.
 	Tools []tools.Tool
+	// Attached are the connections behind those tools.
+	Attached []tools.Checker
 
 	known    bool
 	actions  *action.Catalog
@@ -87,6 +89,11 @@ func (a *Agent) Environment(name string) *Environment {
 	env := &Environment{Name: name, actions: new(action.Catalog), registry: new(tools.Registry)}
 	env.graph.Store(newGraph(nil))
 	return env
+}
+
+// Checkers lists every connection that the environment reads through.
+func (env *Environment) Checkers() []tools.Checker {
+	return append(sourcesOf[tools.Checker](env), env.Attached...)
 }
 
 // Known reports whether the environment is in the configuration.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"deputy/internal/incident"
+	"deputy/internal/telemetry"
 	"deputy/tools"
 	"deputy/tools/action"
 )
@@ -126,7 +127,9 @@ func perform(ctx context.Context, c *claim) Action {
 	} else if err == nil {
 		var result action.Result
 		runCtx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+		runCtx, span := telemetry.Start(runCtx, "action", string(c.step.Kind))
 		result, err = driver.Run(runCtx, c.step, c.Operation)
+		span.End(err)
 		cancel()
 		done.Detail, done.Ref = result.Detail, result.Ref
 	}

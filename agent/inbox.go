@@ -13,6 +13,7 @@ import (
 	"deputy/internal/incident"
 	"deputy/internal/redact"
 	"deputy/internal/store"
+	"deputy/internal/telemetry"
 )
 
 // maxWaiting bounds the bytes that wait for Postgres. Past it, senders are told to retry.
@@ -36,10 +37,15 @@ type group struct {
 func newInbox() *inbox { return &inbox{arrived: make(chan struct{}, 1)} }
 
 // Receive masks a delivery and returns once it is committed. A worker correlates it afterwards.
-func (a *Agent) Receive(ctx context.Context, d incident.Delivery) error {
+func (a *Agent) Receive(ctx context.Context, d incident.Delivery) (err error) {
 	if len(d.Alerts)+len(d.Changes)+len(d.Tickets) == 0 {
 		return nil
 	}
+	ctx, span := telemetry.Start(ctx, "intake", "delivery")
+	defer func() { span.End(err) }()
+	span.Count("deputy.alerts", len(d.Alerts))
+	telemetry.Alerts.Add(float64(len(d.Alerts)))
+	d.Trace = telemetry.Carry(ctx)
 	for i := range d.Alerts {
 		maskAlert(&d.Alerts[i])
 	}

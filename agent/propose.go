@@ -21,7 +21,11 @@ import (
 const MaxPlanText = 1350
 
 // Spelled is a plan as the approval card shows it. Code writes it from the fields that will run.
-type Spelled struct{ Steps, Undo, Criteria []string }
+type Spelled struct {
+	Steps    []string `json:"steps"`
+	Undo     []string `json:"undo,omitempty"`
+	Criteria []string `json:"criteria,omitempty"`
+}
 
 // Spell writes out a plan in full.
 func Spell(plan incident.Plan) (s Spelled) {
@@ -193,6 +197,7 @@ func (p *Proposal) Renewable() bool {
 
 // Offers lists the actions that could be proposed for one service, or for those involved in the incident.
 func (a *Agent) Offers(ctx context.Context, actor policy.Actor, id incident.ID, service string) ([]action.Offer, error) {
+	actor.ReadOnly = false // listing changes nothing
 	inc, err := a.authorised(ctx, actor, id, "list actions", (*edit).mustBeOpen)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"deputy/internal/audit"
 	"deputy/internal/incident"
 	"deputy/policy"
 )
@@ -34,6 +35,8 @@ func (e *edit) escalate(why string, call bool) {
 type Resolution struct {
 	Outcome incident.Outcome `json:"outcome"`
 	Lasted  time.Duration    `json:"lasted_ns"`
+	// AuditHead is the audit chain's at that moment. Chat keeps a copy that the database's owner cannot change.
+	AuditHead string `json:"audit_head,omitempty"`
 }
 
 // resolve ends the incident and retires its buttons. A write that is already
@@ -50,8 +53,12 @@ func (e *edit) resolve(ctx context.Context, outcome incident.Outcome, how string
 			}
 		}
 	}
+	head, err := audit.Latest(ctx, e)
+	if err != nil {
+		return err
+	}
 	e.inc.State, e.inc.Outcome, e.inc.Reason, e.inc.ResolvedAt = incident.Resolved, outcome, clean(how, 1000), e.Now
-	e.record(incident.EventResolved, how, Resolution{outcome, e.Now.Sub(e.inc.StartedAt)})
+	e.record(incident.EventResolved, how, Resolution{outcome, e.Now.Sub(e.inc.StartedAt), head.String()})
 	e.notifyPager()
 	if e.inc.Kind == incident.KindTicket {
 		_, err = e.ExecContext(ctx, `DELETE FROM clear_values WHERE incident_id = $1`, e.inc.ID)

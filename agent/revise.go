@@ -11,6 +11,7 @@ import (
 	"deputy/agent/diagnose"
 	"deputy/internal/incident"
 	"deputy/internal/store"
+	"deputy/internal/telemetry"
 	"deputy/tools"
 )
 
@@ -111,6 +112,9 @@ var errOverBudget = errors.New("the model's budget is spent")
 
 func (a *Agent) spend(ctx context.Context, id incident.ID, call incident.Call) error {
 	call.Error = clean(call.Error, 300)
+	telemetry.Tokens.WithLabelValues("input").Add(float64(max(call.InputTokens, 0)))
+	telemetry.Tokens.WithLabelValues("output").Add(float64(max(call.OutputTokens, 0)))
+	telemetry.Cost.Add(max(call.Cost, 0))
 	err := a.DB.Tx(ctx, func(tx *store.Tx) error {
 		text := fmt.Sprintf("%s read %d tokens and wrote %d in %s. %s", call.Model, call.InputTokens, call.OutputTokens, call.Latency.Round(time.Millisecond), call.Error)
 		tx.Record(incident.Event{Incident: id, Kind: incident.EventModelCall, Text: text}, call)

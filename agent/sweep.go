@@ -10,6 +10,7 @@ import (
 	"deputy/agent/rank"
 	"deputy/internal/incident"
 	"deputy/internal/redact"
+	"deputy/internal/telemetry"
 	"deputy/tools"
 )
 
@@ -49,7 +50,9 @@ func sweep(ctx context.Context, env *Environment, sources []tools.Source, scope 
 	var wg sync.WaitGroup
 	for i, source := range sources {
 		wg.Go(func() {
+			ctx, span := telemetry.Start(ctx, "sweep", source.Name())
 			seen, err := tools.Retry(ctx, func(ctx context.Context) (incident.Observation, error) { return source.Sweep(ctx, scope) })
+			span.End(err)
 			if errors.Is(err, context.DeadlineExceeded) {
 				err = errors.New("no answer within " + incident.Span(tools.Timeout))
 			}

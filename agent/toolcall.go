@@ -29,7 +29,7 @@ type ToolCall struct {
 	Incident incident.ID
 }
 
-// CallTool runs a tool for a responder. The result is masked, and within an incident it is kept as evidence.
+// CallTool runs a tool for a responder. The result is masked, and within an incident it is kept as evidence, unless the actor is read-only.
 func (a *Agent) CallTool(ctx context.Context, actor policy.Actor, call ToolCall) (incident.Evidence, error) {
 	env, scope, roles, err := a.scopeFor(ctx, actor, call)
 	if err != nil {
@@ -43,7 +43,7 @@ func (a *Agent) CallTool(ctx context.Context, actor policy.Actor, call ToolCall)
 	}
 	r.Query = redact.Text(r.Query)
 	found := incident.Evidence{Tool: call.Name, Service: r.Service, Text: redact.Text(r.Text), Cut: r.Cut, At: a.DB.Now(), Origin: r.Origin}
-	if call.Incident == 0 {
+	if call.Incident == 0 || actor.ReadOnly {
 		return found, nil
 	}
 	stored, err := ledger{a, call.Incident}.Record(ctx, found)

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/lib/pq"
 
@@ -133,6 +134,27 @@ type Filter struct {
 	Limit  int
 }
 
+// ParseFilter reads the parts of a filter that come from a closed set. Each may be empty.
+func ParseFilter(state, severity, kind string) (f Filter, err error) {
+	word := func(s string) string {
+		return strings.ToLower(strings.TrimSpace(strings.NewReplacer("_", " ", "-", " ").Replace(s)))
+	}
+	f.State, f.Kind = incident.State(word(state)), incident.Kind(word(kind))
+	if f.State == "open" || f.State == "all" {
+		f.Open, f.State = f.State == "open", ""
+	}
+	if f.State != "" && f.State != incident.Resolved && !slices.Contains(incident.OpenStates, f.State) {
+		return f, incident.Invalid("%q is not a state. Use open, investigating, awaiting approval, acting, verifying, needs a person or resolved.", state)
+	}
+	if !slices.Contains([]incident.Kind{"", incident.KindAlert, incident.KindManual, incident.KindTicket}, f.Kind) {
+		return f, incident.Invalid("%q is not a kind. Use alert, manual or ticket.", kind)
+	}
+	if word(severity) != "" {
+		f.Severity, err = checkSeverity(severity)
+	}
+	return f, err
+}
+
 // Incidents lists incidents, newest first, for anyone who has a role.
 func (a *Agent) Incidents(ctx context.Context, actor policy.Actor, f Filter) ([]incident.Incident, error) {
 	if _, err := policy.Member(ctx, a.DB.DB, actor); err != nil {
@@ -141,14 +163,11 @@ func (a *Agent) Incidents(ctx context.Context, actor policy.Actor, f Filter) ([]
 	if f.Env != "" {
 		f.Env = a.Environment(clean(f.Env, 100)).Name
 	}
-	if f.Limit <= 0 || f.Limit > 500 {
-		f.Limit = 50
-	}
 	return store.SelectJSON[incident.Incident](ctx, a.DB.DB, selectIncidents+`
 		WHERE (NOT $1 OR state <> 'resolved') AND ($2 = '' OR state = $2) AND ($3 = '' OR env = $3) AND ($4 = '' OR services @> ARRAY[$4])
 			AND ($5 = '' OR severity = $5) AND ($6 = '' OR kind = $6) AND ($7::bigint = 0 OR id < $7)
 		ORDER BY id DESC LIMIT $8`,
-		f.Open, f.State, f.Env, a.Environment(f.Env).Service(clean(f.Service, 253)), f.Severity, f.Kind, f.Before, f.Limit)
+		f.Open, f.State, f.Env, a.Environment(f.Env).Service(clean(f.Service, 253)), f.Severity, f.Kind, f.Before, PageSize(f.Limit))
 }
 
 // Whoami returns the actor as Deputy knows them. Anyone may ask.

@@ -27,7 +27,9 @@ import (
 // Config holds the bot's sections of the configuration.
 type Config struct {
 	// Command is the slash command's name. The default is incident.
-	Command  string         `yaml:"command"`
+	Command string `yaml:"command"`
+	// Listen is where Deputy serves, for sign-in links when there is no public_url.
+	Listen   string         `yaml:"-"`
 	Routes   []Route        `yaml:"routes"`
 	Webhooks webhook.Config `yaml:"webhooks"`
 }
@@ -58,6 +60,7 @@ type Bot struct {
 
 	db       *store.Store
 	commands []command
+	checks   checks
 }
 
 var commandName = regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)
@@ -117,9 +120,7 @@ func (b *Bot) Mux() *http.ServeMux {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	// Readiness depends on Postgres alone: with chat down, alerts must still be taken in.
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-		defer cancel()
-		if _, err := b.db.Quick.ExecContext(ctx, `SELECT`); err != nil {
+		if !b.ready(r.Context()) {
 			http.Error(w, "Postgres does not answer", http.StatusServiceUnavailable)
 			return
 		}

@@ -44,6 +44,7 @@ func (b *Bot) commandTable() []command {
 		{"unfreeze", "[env=E]", "allow writes again (admin)", b.unfreeze},
 		{"roles", "[add NAME @USER | grant|revoke NAME ROLE [service=S] [env=E]]", "list or change roles", b.roles},
 		{"whoami", "", "your identity and roles", b.whoami},
+		{"login", "", "get a link to the console", b.login},
 		{"help", "", "this list", b.help},
 	}
 }

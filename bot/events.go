@@ -97,6 +97,9 @@ func (p painter) summary(e incident.Event) chat.Card {
 			card.Buttons = []chat.Button{{Label: "What fixed it?", Verb: verbAskFix, ID: p.v.ID.String()}}
 		}
 	}
+	if end.AuditHead != "" {
+		times = append(times, "audit head "+end.AuditHead)
+	}
 	card.Blocks = blocks(body, p.where(times...))
 	return card
 }

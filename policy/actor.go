@@ -41,6 +41,8 @@ type Actor struct {
 	Identity Identity // in chat
 	PersonID int64    // with a token or a console session
 	Via      string   // api, console or mcp; empty in chat
+	// ReadOnly actors change nothing, whatever their roles.
+	ReadOnly bool
 	operator bool
 }
 
@@ -198,6 +200,9 @@ func Act(ctx context.Context, db *store.Store, a Actor, about incident.ID, what 
 	err := db.Tx(ctx, func(tx *store.Tx) (err error) {
 		if p, err = Identify(ctx, tx, a); err != nil {
 			return err
+		}
+		if a.ReadOnly {
+			return incident.Forbidden("This token is read-only. `deputy tokens create --write` makes one that can change things.")
 		}
 		return fn(tx, p)
 	})

@@ -39,6 +39,21 @@ func ParseIdentity(platform, text string) (Identity, error) {
 	return Identity{}, incident.Invalid("%q is not a Slack identity like T012ABC/U034DEF. `/incident whoami` shows it.", text)
 }
 
+// ParseAccounts reads a Slack and a Discord account, of which either may be empty.
+func ParseAccounts(slack, discord string) (accounts []Identity, err error) {
+	for _, given := range [][2]string{{"slack", slack}, {"discord", discord}} {
+		if strings.TrimSpace(given[1]) == "" {
+			continue
+		}
+		id, err := ParseIdentity(given[0], given[1])
+		if err != nil {
+			return nil, err
+		}
+		accounts = append(accounts, id)
+	}
+	return accounts, nil
+}
+
 func (p People) manage(ctx context.Context, a Actor, what string, fn func(*store.Tx, Person) (string, error)) error {
 	return Act(ctx, p.DB, a, 0, what, func(tx *store.Tx, admin Person) error {
 		if !admin.Holds(Admin, "", "") {
@@ -94,7 +109,7 @@ func link(ctx context.Context, tx *store.Tx, person Person, id Identity) error {
 	return err
 }
 
-// Remove takes away a person's accounts and roles. Their name stays in the record.
+// Remove takes away a person's accounts, roles, tokens and sessions. Their name stays in the record.
 func (p People) Remove(ctx context.Context, a Actor, name string) error {
 	return p.manage(ctx, a, "remove "+name, func(tx *store.Tx, _ Person) (string, error) {
 		person, err := Find(ctx, tx, name)
@@ -102,8 +117,10 @@ func (p People) Remove(ctx context.Context, a Actor, name string) error {
 			return "", err
 		}
 		_, err = tx.ExecContext(ctx, `
-			WITH unlinked AS (DELETE FROM identities WHERE person_id = $1) DELETE FROM roles WHERE person_id = $1`, person.ID)
-		return "removed " + person.Name, err
+			WITH unlinked AS (DELETE FROM identities WHERE person_id = $1),
+				ended AS (UPDATE credentials SET revoked_at = $2 WHERE person_id = $1 AND revoked_at IS NULL)
+			DELETE FROM roles WHERE person_id = $1`, person.ID, tx.Now)
+		return "removed " + person.Name + ", with any tokens and sessions", err
 	})
 }
 

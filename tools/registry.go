@@ -13,6 +13,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"deputy/internal/incident"
+	"deputy/internal/telemetry"
 )
 
 const (
@@ -113,7 +114,9 @@ func (r *Registry) Call(ctx context.Context, scope Scope, name string, args json
 	if err := r.schemas[name].Validate(value); err != nil {
 		return Result{}, incident.Invalid("The arguments of %s are wrong: %v", name, err)
 	}
+	ctx, span := telemetry.Start(ctx, "tool", name)
 	result, err := Retry(ctx, func(ctx context.Context) (Result, error) { return r.tools[i].Run(ctx, scope, args) })
+	span.End(err)
 	if len(result.Text) > MaxText {
 		result.Text, result.Cut = strings.ToValidUTF8(result.Text[:MaxText], ""), true
 	}

@@ -37,6 +37,12 @@ type Source interface {
 	Check(ctx context.Context, services []string) error
 }
 
+// A Checker is a connection that can be tried. Every Source is one.
+type Checker interface {
+	Name() string
+	Check(ctx context.Context, services []string) error
+}
+
 // A Mapper is a source that knows which service calls which. Intake uses it to fold related alerts.
 type Mapper interface {
 	Edges(ctx context.Context, at time.Time) ([]incident.Edge, error)

@@ -9,6 +9,7 @@ import (
 
 	"deputy/agent/model"
 	"deputy/internal/incident"
+	"deputy/internal/telemetry"
 	"deputy/tools"
 )
 
@@ -103,7 +104,11 @@ func (v *conversation) run(ctx context.Context) error {
 }
 
 func (v *conversation) call(ctx context.Context) (model.Reply, error) {
-	reply, err := v.Model.Complete(ctx, v.request)
+	traced, span := telemetry.Start(ctx, "model", v.Model.Name())
+	reply, err := v.Model.Complete(traced, v.request)
+	span.Count("gen_ai.usage.input_tokens", reply.Usage.InputTokens)
+	span.Count("gen_ai.usage.output_tokens", reply.Usage.OutputTokens)
+	span.End(err)
 	if reply.PromptCut {
 		v.warn("The model's server cut the prompt; raise its context size to match model.context_tokens.")
 	}

@@ -42,11 +42,27 @@ func Digest(data []byte) string {
 
 // List returns the runbook with a name, or all of them if it is empty.
 func List(ctx context.Context, q sqlx.QueryerContext, name string) ([]Entry, error) {
+	return entries(ctx, q, `$1 = '' OR name = $1 ORDER BY name`, name)
+}
+
+// Page returns the runbooks whose names follow after.
+func Page(ctx context.Context, q sqlx.QueryerContext, after string, limit int) ([]Entry, error) {
+	return entries(ctx, q, `name > $1 ORDER BY name LIMIT $2`, after, limit)
+}
+
+// Sections returns a runbook's text.
+func Sections(ctx context.Context, q sqlx.QueryerContext, name string) ([]Section, error) {
+	return store.SelectJSON[Section](ctx, q, `
+		SELECT json_build_object('heading', heading, 'text', text) FROM runbook_sections
+		WHERE runbook_id = (SELECT id FROM runbooks WHERE name = $1) ORDER BY position`, name)
+}
+
+func entries(ctx context.Context, q sqlx.QueryerContext, where string, args ...any) ([]Entry, error) {
 	return store.SelectJSON[Entry](ctx, q, `
 		SELECT to_json(b) FROM (
 			SELECT name, title, checks IS NOT NULL AS checks, synced, digest, added_by, added_at,
 				(SELECT count(*) FROM runbook_sections WHERE runbook_id = id) AS sections
-			FROM runbooks WHERE $1 = '' OR name = $1 ORDER BY name) b`, name)
+			FROM runbooks WHERE `+where+`) b`, args...)
 }
 
 // Lock serialises changes to one runbook, and returns it if it exists.

@@ -26,6 +26,11 @@ func prepare(body []byte) ([]byte, error) {
 	if body = bytes.TrimSpace(body); err != nil || len(body) == 0 || body[0] != '{' && body[0] != '[' {
 		return nil, incident.Invalid("The body must be a JSON object.")
 	}
+	return body, CheckDepth(body)
+}
+
+// CheckDepth refuses JSON that is nested too deeply.
+func CheckDepth(body []byte) error {
 	depth := 0
 	for i := 0; i < len(body); i++ {
 		switch body[i] {
@@ -37,13 +42,13 @@ func prepare(body []byte) ([]byte, error) {
 			}
 		case '{', '[':
 			if depth++; depth > maxDepth {
-				return nil, incident.Invalid("The JSON is nested more than %d deep.", maxDepth)
+				return incident.Invalid("The JSON is nested more than %d deep.", maxDepth)
 			}
 		case '}', ']':
 			depth--
 		}
 	}
-	return body, nil
+	return nil
 }
 
 // unmarshal words its errors for the sender's operator.

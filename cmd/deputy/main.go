@@ -32,6 +32,12 @@ type cli struct {
 	Roles    rolesCmd    `cmd:"" help:"Grant, revoke and list roles."`
 	Runbooks runbooksCmd `cmd:"" help:"Add, search, list and remove runbooks."`
 	Lessons  lessonsCmd  `cmd:"" help:"List, add and retract lessons."`
+	Tokens   tokensCmd   `cmd:"" help:"Create, list and revoke API tokens."`
+	Login    loginCmd    `cmd:"" help:"Print a link that signs a person in to the console."`
+	Replay   replayCmd   `cmd:"" help:"Retell an incident from its events, with no model and no source."`
+	Export   exportCmd   `cmd:"" help:"Save what the sources said about an incident as a recording."`
+	Audit    auditCmd    `cmd:"" help:"Check that the event log was not altered."`
+	MCP      mcpCmd      `cmd:"" name:"mcp" help:"Serve the read tools and incidents to an MCP client, on standard input and output."`
 	Diagnose diagnoseCmd `cmd:"" help:"Diagnose a recording, with no database."`
 	Logs     logsCmd     `cmd:"" help:"Group a log file's lines into patterns."`
 }

@@ -14,7 +14,7 @@ import (
 
 type peopleCmd struct {
 	Add    peopleAddCmd    `cmd:"" help:"Register a person, or link more accounts to one."`
-	Remove peopleRemoveCmd `cmd:"" help:"Take away a person's accounts and roles."`
+	Remove peopleRemoveCmd `cmd:"" help:"Take away a person's accounts, roles, tokens and sessions."`
 	List   listPeopleCmd   `cmd:"" help:"List people, with their accounts and roles."`
 }
 

@@ -12,7 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"deputy/bot"
+	"deputy/bot/server"
 	"deputy/cmd/deputy/config"
+	"deputy/internal/telemetry/otlp"
 )
 
 type serveCmd struct{}
@@ -41,8 +43,18 @@ func (serveCmd) Run(ctx context.Context, g *globals) error {
 		return err
 	}
 	defer db.close()
+	untrace, err := otlp.Start(ctx, c.Tracing, versionText(), log)
+	if err != nil {
+		return err
+	}
+	defer untrace()
+	defer attach(ctx, parts, log)()
 	parts.Agent.DB = db.Store
 	b, err := bot.New(parts)
+	if err != nil {
+		return err
+	}
+	routes, err := server.New(ctx, b, server.Options{Config: c.Server, Version: versionText(), DataDir: c.DataDir})
 	if err != nil {
 		return err
 	}
@@ -51,16 +63,16 @@ func (serveCmd) Run(ctx context.Context, g *globals) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { db.keepAlive(ctx); return nil })
 	group.Go(func() error { return b.Run(ctx) })
-	group.Go(func() error { return serveHTTP(ctx, listener, b.Mux(), log) })
+	group.Go(func() error { return serveHTTP(ctx, listener, routes, log) })
 	return group.Wait()
 }
 
 // serveHTTP serves until ctx ends, and then lets the requests in hand finish.
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	server := &http.Server{Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	web := &http.Server{Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	go func() { failed <- web.Serve(listener) }()
 	select {
 	case err := <-failed:
 		return err
@@ -68,8 +80,8 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 	}
 	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	if server.Shutdown(grace) != nil {
-		return server.Close()
+	if web.Shutdown(grace) != nil {
+		return web.Close()
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"deputy/policy"
 	"deputy/tools/action"
 	"deputy/tools/loki"
+	"deputy/tools/mcp"
 	"deputy/tools/pagerduty"
 	"deputy/tools/prometheus"
 )
@@ -28,6 +29,7 @@ import (
 // wire turns a configuration into a bot's parts, all but the database. It connects to nothing.
 func wire(c *config.Config, log *slog.Logger) (p bot.Parts, err error) {
 	p.Config, p.Agent.Config = c.Bot, c.Agent
+	p.Listen = c.Listen
 	if p.Agent.Policy, err = policy.New(c.Policy); err != nil {
 		return p, err
 	}
@@ -133,6 +135,13 @@ func wireEnvironment(name string, c config.Environment) (*agent.Environment, err
 		} else if err := prometheus.CheckCondition(s.Healthy); err != nil {
 			return nil, fmt.Errorf("services.%s.healthy: %w", service, err)
 		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Sources.MCP)) {
+		server, err := mcp.New(name, c.Sources.MCP[name])
+		if err != nil {
+			return nil, fmt.Errorf("sources.mcp.%s: %w", name, err)
+		}
+		env.Attached = append(env.Attached, server)
 	}
 	if c.Sources.Loki != nil {
 		source, err := loki.New(*c.Sources.Loki)

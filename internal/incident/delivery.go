@@ -13,6 +13,8 @@ type Delivery struct {
 	Tickets []Ticket `json:"tickets,omitempty"`
 	// Omitted counts alerts that the sender says it left out.
 	Omitted int `json:"omitted,omitempty"`
+	// Trace joins the work that follows to the request's span. Intake sets it.
+	Trace string `json:"trace,omitempty"`
 }
 
 // An Alert is one firing, or its end, as a monitoring tool reported it.

@@ -39,7 +39,8 @@ const (
 	EventRoles      EventKind = "roles"
 	EventRunbook    EventKind = "runbook"
 	EventLesson     EventKind = "lesson"
-	EventQuery      EventKind = "query" // SQL for the operator's database
+	EventQuery      EventKind = "query"  // SQL for the operator's database
+	EventAccess     EventKind = "access" // a token, a sign-in link or a session
 	EventFreeze     EventKind = "freeze"
 )
 

@@ -48,6 +48,9 @@ const (
 	Resolved      State = "resolved"
 )
 
+// OpenStates are all but Resolved.
+var OpenStates = []State{Investigating, Awaiting, Acting, Verifying, NeedsPerson}
+
 // An Outcome says how a resolved incident ended.
 type Outcome string
 

@@ -15,7 +15,7 @@ var keyPrefixes = func() (table [256][]keyPrefix) {
 	for length, prefixes := range map[int]string{
 		15: "xoxb- xoxp- xoxa- xoxe- xoxr- xoxs- xapp-",
 		16: "LTAI sk_live_ sk_test_ rk_live_ whsec_",
-		20: "AKIA ASIA sk- ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glsa_ glc_ pdus_ GOCSPX-",
+		20: "AKIA ASIA sk- ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glsa_ glc_ pdus_ GOCSPX- dpy_",
 		34: "AIza hf_ npm_ dop_v1_",
 	} {
 		for _, p := range strings.Fields(prefixes) {

@@ -46,6 +46,7 @@ type Job struct {
 	Subject  string    `db:"subject"`
 	At       time.Time // zero is now
 	Priority int       `db:"priority"` // 1, the first, to 4
+	Trace    string    // empty is the transaction's
 }
 
 // Handle registers kinds of job. Call it before Work.
@@ -76,21 +77,22 @@ func (s *Store) want(ctx context.Context, tx *Tx) error {
 		Subject  string    `json:"subject"`
 		Priority int       `json:"priority"`
 		At       time.Time `json:"at"`
+		Trace    string    `json:"trace"`
 	}
 	rows := make([]row, len(tx.jobs))
 	for i, j := range tx.jobs {
-		rows[i] = row{j.Kind, j.Subject, cmp.Or(j.Priority, 2), cmp.Or(j.At, tx.Now)}
+		rows[i] = row{j.Kind, j.Subject, cmp.Or(j.Priority, 2), cmp.Or(j.At, tx.Now), cmp.Or(j.Trace, tx.Trace)}
 	}
 	// Rows are locked in one order, so two transactions cannot deadlock here.
 	var due []Job
 	err := tx.SelectContext(ctx, &due, `
 		WITH wanted AS (
-			INSERT INTO work AS w (kind, subject, priority, due_at, dispatched_at)
-			SELECT kind, subject, min(priority), min(at), CASE WHEN min(at) <= $2 THEN now() END
-			FROM json_to_recordset($1) AS j (kind text, subject text, priority int, at timestamptz)
+			INSERT INTO work AS w (kind, subject, priority, due_at, dispatched_at, trace)
+			SELECT kind, subject, min(priority), min(at), CASE WHEN min(at) <= $2 THEN now() END, max(trace)
+			FROM json_to_recordset($1) AS j (kind text, subject text, priority int, at timestamptz, trace text)
 			GROUP BY 1, 2 ORDER BY 1, 2
 			ON CONFLICT (kind, subject) DO UPDATE SET
-				due_at = least(w.due_at, excluded.due_at), priority = excluded.priority,
+				due_at = least(w.due_at, excluded.due_at), priority = excluded.priority, trace = coalesce(nullif(excluded.trace, ''), w.trace),
 				dispatched_at = CASE WHEN w.lease_until IS NULL THEN coalesce(w.dispatched_at, excluded.dispatched_at) END
 			RETURNING kind, subject, priority, dispatched_at)
 		SELECT kind, subject, priority FROM wanted WHERE dispatched_at = now()`, JSON[[]row]{rows}, tx.Now)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
+
+	"deputy/internal/telemetry"
 )
 
 // Lease is how long a silent replica keeps its jobs.
@@ -20,6 +22,7 @@ type lease struct {
 	Subject  string `db:"subject"`
 	Fence    int64  `db:"fence"`
 	Attempts int    `db:"attempts"`
+	Trace    string `db:"trace"`
 }
 
 type leaseKey struct{}
@@ -55,7 +58,7 @@ func (s *Store) attempt(ctx context.Context, kind, subject string) {
 		UPDATE work SET due_at = NULL, dispatched_at = NULL, lease_until = now() + $4 * interval '1 second',
 			fence = nextval('work_fence'), attempts = attempts + 1
 		WHERE kind = $1 AND subject = $2 AND (lease_until < now() OR lease_until IS NULL AND due_at <= $3)
-		RETURNING kind, subject, fence, attempts`, kind, subject, s.Now(), Lease.Seconds())
+		RETURNING kind, subject, fence, attempts, trace`, kind, subject, s.Now(), Lease.Seconds())
 	if err != nil {
 		return // not ours; if the database failed, the reconciler offers it again
 	}
@@ -77,10 +80,16 @@ func (s *Store) attempt(ctx context.Context, kind, subject string) {
 }
 
 func (s *Store) run(ctx context.Context, held lease) (again time.Time, err error) {
+	span := telemetry.Time("job", held.Kind)
+	if !s.kinds[held.Kind].Standing { // those run each second, with nothing to tell
+		ctx, span = telemetry.Start(telemetry.Resume(ctx, held.Trace), "job", held.Kind)
+		span.Set("deputy.subject", held.Subject)
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
+		span.End(err)
 	}()
 	return s.kinds[held.Kind].Run(ctx, held.Subject)
 }

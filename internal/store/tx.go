@@ -14,12 +14,15 @@ import (
 
 	"deputy/internal/incident"
 	"deputy/internal/redact"
+	"deputy/internal/telemetry"
 )
 
 // A Tx is a transaction that can also log events and ask for jobs.
 type Tx struct {
 	*sqlx.Tx
-	Now    time.Time
+	Now time.Time
+	// Trace is the one that the transaction's jobs continue, unless they name their own.
+	Trace  string
 	jobs   []Job
 	events []entry
 }
@@ -51,7 +54,7 @@ func (s *Store) transact(ctx context.Context, db *sqlx.DB, opts *sql.TxOptions, 
 		return fmt.Errorf("begin: %w", err)
 	}
 	defer func() { _ = begun.Rollback() }()
-	tx := &Tx{Tx: begun, Now: s.Now()}
+	tx := &Tx{Tx: begun, Now: s.Now(), Trace: telemetry.Carry(ctx)}
 	if err := fn(tx); err != nil {
 		return err
 	}
@@ -61,7 +64,13 @@ func (s *Store) transact(ctx context.Context, db *sqlx.DB, opts *sql.TxOptions, 
 	if err := s.want(ctx, tx); err != nil {
 		return err
 	}
-	return begun.Commit()
+	if err := begun.Commit(); err != nil {
+		return err
+	}
+	for _, e := range tx.events {
+		telemetry.Events.WithLabelValues(string(e.Kind)).Inc()
+	}
+	return nil
 }
 
 // Record masks an event's text and appends it to the log when the transaction
@@ -72,6 +81,10 @@ type entry struct {
 	incident.Event
 	data any
 }
+
+// EventDigest is the SQL for the hash of a row of events. Changing it would break every audit chain.
+const EventDigest = `sha256(convert_to(json_build_array(
+	id, incident_id, (extract(epoch FROM at) * 1000000)::bigint, kind, actor, text, data::text)::text, 'UTF8'))`
 
 func (tx *Tx) appendEvents(ctx context.Context) error {
 	if len(tx.events) == 0 {
@@ -88,8 +101,10 @@ func (tx *Tx) appendEvents(ctx context.Context) error {
 		actors, texts = append(actors, redact.Text(e.Actor)), append(texts, redact.Text(e.Text))
 	}
 	_, err := tx.ExecContext(ctx, `
-		INSERT INTO events (at, incident_id, kind, actor, text, data)
-		SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::text[], $5::text[], $6::json[])`,
+		WITH appended AS (
+			INSERT INTO events (at, incident_id, kind, actor, text, data)
+			SELECT $1, * FROM unnest($2::bigint[], $3::text[], $4::text[], $5::text[], $6::json[]) RETURNING *)
+		INSERT INTO unsealed SELECT id, `+EventDigest+` FROM appended`,
 		tx.Now, ids, kinds, actors, texts, data)
 	return err
 }

@@ -57,7 +57,7 @@ func (s *Store) reconcile(ctx context.Context) error {
 				WHERE kind = ANY($2) AND (lease_until < now() OR lease_until IS NULL AND due_at <= $1)
 					AND (dispatched_at IS NULL OR dispatched_at < now() - interval '10 seconds')
 				FOR UPDATE SKIP LOCKED)
-			RETURNING kind, subject, priority`, tx.Now, s.known())
+			RETURNING kind, subject, priority`, tx.Now, s.Kinds())
 		if err != nil {
 			return err
 		}
@@ -65,7 +65,8 @@ func (s *Store) reconcile(ctx context.Context) error {
 	})
 }
 
-func (s *Store) known() pq.StringArray { return slices.Collect(maps.Keys(s.kinds)) }
+// Kinds names the jobs that this process can run.
+func (s *Store) Kinds() pq.StringArray { return slices.Collect(maps.Keys(s.kinds)) }
 
 // Settle waits until no job is running or due. Work must be running.
 func (s *Store) Settle(ctx context.Context) error {
@@ -73,7 +74,7 @@ func (s *Store) Settle(ctx context.Context) error {
 		var jobs struct{ Busy, Unsent int }
 		err := s.Quick.GetContext(ctx, &jobs, `
 			SELECT count(*) AS busy, count(*) FILTER (WHERE lease_until IS NULL AND dispatched_at IS NULL) AS unsent
-			FROM work WHERE kind = ANY($2) AND (lease_until IS NOT NULL OR due_at <= $1)`, s.Now(), s.known())
+			FROM work WHERE kind = ANY($2) AND (lease_until IS NOT NULL OR due_at <= $1)`, s.Now(), s.Kinds())
 		if err == nil && jobs.Unsent > 0 {
 			err = s.reconcile(ctx)
 		}

@@ -17,8 +17,10 @@ import (
 	"deputy/agent/model"
 	"deputy/bot"
 	"deputy/bot/discord"
+	"deputy/bot/server"
 	"deputy/bot/slack"
 	"deputy/internal/redact"
+	"deputy/internal/telemetry/otlp"
 	"deputy/policy"
 	"deputy/tools/action"
 	"deputy/tools/action/kube"
@@ -27,6 +29,7 @@ import (
 	"deputy/tools/kubernetes"
 	"deputy/tools/loki"
 	"deputy/tools/lookup"
+	"deputy/tools/mcp"
 	"deputy/tools/opensearch"
 	"deputy/tools/pagerduty"
 	"deputy/tools/prometheus"
@@ -44,6 +47,8 @@ type Config struct {
 
 	Bot       bot.Config        `yaml:",inline"`
 	Agent     agent.Config      `yaml:",inline"`
+	Server    server.Config     `yaml:",inline"`
+	Tracing   otlp.Config       `yaml:"tracing"`
 	Model     model.Config      `yaml:"model"`
 	Slack     *slack.Config     `yaml:"slack"`
 	Discord   *discord.Config   `yaml:"discord"`
@@ -75,6 +80,7 @@ type Sources struct {
 	GitHub        *github.Config           `yaml:"github"`
 	SQL           *sqlquery.Config         `yaml:"sql"`
 	Lookups       map[string]lookup.Config `yaml:"lookups"`
+	MCP           map[string]mcp.Config    `yaml:"mcp"`
 }
 
 // Kubernetes is a cluster, and the actions that are allowed there by namespace and label.
