@@ -96,14 +96,19 @@ func (a *Agent) AddRunbooks(ctx context.Context, actor policy.Actor, folder fs.F
 	if err != nil {
 		return nil, err
 	}
+	return a.AddRunbookFiles(ctx, actor, files)
+}
+
+// AddRunbookFiles is AddRunbooks for files that are already listed.
+func (a *Agent) AddRunbookFiles(ctx context.Context, actor policy.Actor, files []runbook.File) ([]Added, error) {
 	all := make([]Added, len(files))
 	for i, file := range files {
-		data, err := file.Read(folder)
+		data, err := file.Read()
 		if err == nil {
 			all[i], err = a.AddRunbook(ctx, actor, file.Name, data)
 		}
 		if incident.CodeOf(err) != 0 {
-			all[i] = Added{Entry: runbook.Entry{Name: file.Path}, Error: err.Error()}
+			all[i] = Added{Entry: runbook.Entry{Name: file.Name}, Error: err.Error()}
 		} else if err != nil {
 			return all[:i], fmt.Errorf("%s: %w", file.Path, err)
 		}
@@ -214,8 +219,8 @@ func (a *Agent) keepEmbedded(ctx context.Context, _ string) (time.Time, error) {
 
 // syncRunbooks brings the runbooks into step with the configured folder. What cannot be read keeps its last good version.
 func (a *Agent) syncRunbooks(ctx context.Context, _ string) (time.Time, error) {
-	again, folder := a.DB.Now().Add(30*time.Second), os.DirFS(a.Runbooks.Dir)
-	files, err := runbook.Files(folder)
+	again := a.DB.Now().Add(30 * time.Second)
+	files, err := runbook.Files(os.DirFS(a.Runbooks.Dir))
 	if err != nil {
 		a.DB.Log.Error("cannot read runbooks.dir", "dir", a.Runbooks.Dir, "error", err)
 		return again, nil
@@ -231,7 +236,7 @@ func (a *Agent) syncRunbooks(ctx context.Context, _ string) (time.Time, error) {
 		}
 	}
 	for _, file := range files {
-		data, err := file.Read(folder)
+		data, err := file.Read()
 		name, digest := redact.Text(file.Name), runbook.Digest(data)
 		if refused, _ := a.refusedBooks.Load(name); digest != gone[name] && refused != digest {
 			if err == nil {

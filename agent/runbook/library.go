@@ -104,7 +104,7 @@ var link = regexp.MustCompile(`\]\([^)\n]*\)|https?://\S+`)
 
 // Index prepares a book for Put.
 func Index(ctx context.Context, q sqlx.QueryerContext, b Book) (Indexed, error) {
-	texts := []string{stem(b.Name) + " " + b.Title}
+	texts := []string{qualified(b.Name) + " " + b.Title}
 	for _, s := range b.Sections {
 		texts = append(texts, s.Heading+" "+link.ReplaceAllString(s.Text, " "))
 	}
@@ -136,7 +136,7 @@ func Put(ctx context.Context, tx *store.Tx, x Indexed, e Entry) error {
 			INSERT INTO runbook_sections SELECT id, position, heading, text, coalesce(stems, '{}')
 			FROM book, json_to_recordset($9) AS s (position int, heading text, text text, stems text[]))
 		INSERT INTO runbook_terms SELECT term, id, weight, share FROM book, unnest($10::text[], $11::real[], $12::real[]) AS t (term, weight, share)`,
-		x.Name, x.Title, Keys(append([]string{stem(x.Name), x.Title}, x.Alerts...)...), store.JSON[*Checks]{V: x.Checks},
+		x.Name, x.Title, Keys(append([]string{qualified(x.Name), stem(x.Name), x.Title}, x.Alerts...)...), store.JSON[*Checks]{V: x.Checks},
 		e.Digest, e.Synced, e.AddedBy, e.AddedAt, store.JSON[[]indexedSection]{V: x.sections}, x.terms, x.weights, x.shares)
 	return err
 }
@@ -152,13 +152,13 @@ func Keys(names ...string) pq.StringArray {
 	return keys
 }
 
-// Linked returns the names that a runbook_url may mean: its last part, and its anchor. It is never fetched.
+// Linked returns the names that a runbook_url may mean: its last two parts, its last, and its anchor. It is never fetched.
 func Linked(address string) []string {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil {
 		return nil
 	}
-	return []string{stem(u.Path), strings.TrimPrefix(u.Fragment, "alert-name-")}
+	return []string{qualified(u.Path), stem(u.Path), strings.TrimPrefix(u.Fragment, "alert-name-")}
 }
 
 // A Checked is a runbook that carries checks.

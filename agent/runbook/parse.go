@@ -18,6 +18,7 @@ import (
 	"github.com/yuin/goldmark/text"
 	"github.com/yuin/goldmark/util"
 	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -96,9 +97,11 @@ func decode(ctx context.Context, name string, data []byte, readPDF PDFReader) (s
 	case extension(name) == ".pdf" && readPDF != nil:
 		return readPDF(ctx, data)
 	}
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || bytes.IndexByte(decoded, 0) >= 0 || bytes.HasPrefix(decoded, []byte("%PDF-")) {
 		return "", incident.Invalid("It is not text. A runbook is Markdown, plain text, or a PDF whose name ends in .pdf.")
+	} else if _, valid, err := transform.Bytes(encoding.UTF8Validator, decoded); err != nil {
+		return "", incident.Invalid("Line %d is not UTF-8. Save the file as UTF-8.", bytes.Count(decoded[:valid], []byte("\n"))+1)
 	}
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded)), nil
 }
@@ -203,10 +206,19 @@ func (b *Book) add(heading, body string) {
 
 func oneLine(s string) string { return incident.Shorten(strings.Join(strings.Fields(s), " "), 300) }
 
-// stem is a file's name without its folder and its type.
-func stem(name string) string {
-	if name = path.Base(name); Readable(name) || extension(name) == ".html" {
-		return name[:len(name)-len(path.Ext(name))]
+// bare is a path without its type. A folder's front page goes by the folder's name.
+func bare(name string) string {
+	if name = path.Clean(name); Readable(name) || extension(name) == ".html" {
+		name = strings.TrimSuffix(name, path.Ext(name))
+	}
+	if folder, file := path.Split(name); len(folder) > 1 && slices.Contains([]string{"readme", "index", "_index"}, strings.ToLower(file)) {
+		return path.Clean(folder)
 	}
 	return name
 }
+
+// stem is what a file's name says of its subject.
+func stem(name string) string { return path.Base(bare(name)) }
+
+// qualified is the stem with the folder that holds it, which tells namesakes apart.
+func qualified(name string) string { return path.Base(path.Dir(bare(name))) + " " + stem(name) }

@@ -3,6 +3,7 @@ package runbook
 import (
 	"encoding/json"
 	"errors"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -53,7 +54,7 @@ func TestSplittingLosesNoWord(t *testing.T) {
 func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	checks := func(yaml string) string { return "---\nchecks:\n  " + yaml + "\n---\ntext" }
 	for content, want := range map[string]string{
-		strings.Repeat("a", MaxSize+1): "over 10 MiB", "PK\x03\x04\x00": "not text", " \n": "no text", strings.Repeat("# a\n", 2*maxHeadings): "100,000 headings", "---\nchecks:\n  when: x\n": "no closing",
+		strings.Repeat("a", MaxSize+1): "over 10 MiB", "PK\x03\x04\x00": "not text", " \n": "no text", "a\ncaf\xe9 b": "Line 2 is not UTF-8", strings.Repeat("# a\n", 2*maxHeadings): "100,000 headings", "---\nchecks:\n  when: x\n": "no closing",
 		checks("finding: []"): "line 3", checks("findings: [{if: '1 +', service: s, cause: c}]"): "finding 1",
 		checks("findings: [{if: 'true', service: s, cause: c, action: a, with: {id: text}}]"):  "undeclared reference to 'text'",
 		checks("findings: [{if: 'true', service: s, cause: c, action: a, verify: {read: r}}]"): `no read called "r"`,
@@ -65,9 +66,23 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestFilesWithOneNameKeepTheirPaths(t *testing.T) {
-	files, err := Files(fstest.MapFS{"a/README.md": {}, "b/README.md": {}, "b/c.TXT": {}, ".git/x.md": {}, "logo.png": {}})
-	if want := []File{{Name: "a/README.md", Path: "a/README.md"}, {Name: "b/README.md", Path: "b/README.md"}, {Name: "c.TXT", Path: "b/c.TXT"}}; err != nil || !reflect.DeepEqual(files, want) {
-		t.Errorf("got %+v, %v", files, err)
+	t.Chdir(t.TempDir())
+	must(t, os.CopyFS(".", fstest.MapFS{"a/disk.md": {}, "b/disk.md": {}, "b/c.TXT": {}, "b/lag/README.md": {}, ".git/x.md": {}, "logo.png": {}}))
+	for paths, want := range map[string]string{
+		".":                     "a/disk.md c.TXT b/disk.md b/lag/README.md",
+		"a b":                   "a/disk.md c.TXT b/disk.md lag/README.md",
+		"a/disk.md ./b/disk.md": "a/disk.md b/disk.md",
+		"a a/disk.md":           "disk.md",
+	} {
+		var got []string
+		for _, f := range Gather(strings.Fields(paths)...) {
+			_, err := f.Read()
+			must(t, err)
+			got = append(got, f.Name)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s gives %q", paths, got)
+		}
 	}
 }
 

@@ -77,7 +77,7 @@ func TestSearchAccuracy(t *testing.T) {
 	files, err := Files(folder)
 	must(t, err)
 	for _, f := range files {
-		data, err := f.Read(folder)
+		data, err := f.Read()
 		must(t, err)
 		put(t, db, f.Name, string(data))
 	}
@@ -104,6 +104,20 @@ func TestSearchFindsTheSectionAndForgetsWhatWasReplaced(t *testing.T) {
 	for _, link := range []string{"https://wiki.example.com/ops/diskfull/", "https://example.com/Disk%20Full.md?raw=1", "https://example.com/all.md#alert-name-diskfull"} {
 		if got, err := Selected(t.Context(), db.DB, Keys(Linked(link)...)); err != nil || !slices.Equal(got, []string{"DiskFull.md"}) {
 			t.Errorf("%s selects %v, %v", link, got, err)
+		}
+	}
+}
+
+func TestALinkTellsNamesakesApartByTheirFolders(t *testing.T) {
+	db := newLibrary(t)
+	for _, name := range []string{"cart/latency.md", "search/latency.md", "DiskFull/README.md", "QueueLag/README.md"} {
+		put(t, db, name, "Look at the graphs.")
+	}
+	for link, want := range map[string]string{"ops/search/latency": "search/latency.md", "blob/main/QueueLag/README.md": "QueueLag/README.md",
+		"queuelag/": "QueueLag/README.md", "QueueLag/index.html": "QueueLag/README.md", "Other/README.md": ""} {
+		got, err := Selected(t.Context(), db.DB, Keys(Linked("https://example.com/"+link)...))
+		if must(t, err); append(got, "")[0] != want {
+			t.Errorf("%s selects %v", link, got)
 		}
 	}
 }

@@ -2,11 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"text/tabwriter"
 
@@ -51,21 +48,19 @@ func (runbooksAddCmd) Help() string { return "Example:\n\n\tdeputy runbooks add 
 func (c runbooksAddCmd) Run(ctx context.Context, g *globals) error {
 	return g.withKnowledge(ctx, func(a *agent.Agent) error {
 		var added, replaced, failed int
-		for _, path := range c.Paths {
-			files, err := addPath(ctx, a, path)
-			if err != nil {
-				files = append(files, agent.Added{Entry: runbook.Entry{Name: path}, Error: err.Error()})
-			}
-			for _, file := range files {
-				switch {
-				case file.Error != "":
-					failed++
-					fmt.Fprintln(os.Stderr, redact.Text("deputy: "+file.Name+" was left out. "+file.Error))
-				case file.Replaced:
-					replaced++
-				default:
-					added++
-				}
+		files, err := a.AddRunbookFiles(ctx, policy.Operator, runbook.Gather(c.Paths...))
+		if err != nil {
+			return err
+		}
+		for _, file := range files {
+			switch {
+			case file.Error != "":
+				failed++
+				fmt.Fprintln(os.Stderr, redact.Text("deputy: "+file.Name+" was left out. "+file.Error))
+			case file.Replaced:
+				replaced++
+			default:
+				added++
 			}
 		}
 		fmt.Printf("Runbooks: %d added, %d replaced, %d left out.\n", added, replaced, failed)
@@ -77,30 +72,6 @@ func (c runbooksAddCmd) Run(ctx context.Context, g *globals) error {
 		}
 		return nil
 	})
-}
-
-func addPath(ctx context.Context, a *agent.Agent, path string) ([]agent.Added, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, incident.Invalid("It cannot be read: %v.", errors.Unwrap(err))
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.IsDir() {
-		files, err := a.AddRunbooks(ctx, policy.Operator, os.DirFS(path))
-		if err == nil && len(files) == 0 {
-			err = incident.Invalid("It holds no .md, .txt or .pdf file.")
-		}
-		return files, err
-	}
-	data, err := io.ReadAll(io.LimitReader(file, runbook.MaxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	added, err := a.AddRunbook(ctx, policy.Operator, filepath.Base(path), data)
-	if err != nil {
-		return nil, err
-	}
-	return []agent.Added{added}, nil
 }
 
 type runbooksSearchCmd struct {

@@ -60,7 +60,7 @@ func parseAddresses(setting, value, namespace string) (found []address) {
 
 func (c *cluster) readAddresses() {
 	for _, a := range c.apps {
-		for _, spec := range a.Template.Spec.Containers {
+		for _, spec := range slices.Concat(a.Template.Spec.InitContainers, a.Template.Spec.Containers) {
 			a.addresses = append(a.addresses, addressesOf(spec, a.Namespace)...)
 		}
 		for i := range a.addresses {
@@ -89,9 +89,12 @@ func addressesOf(spec corev1.Container, namespace string) (found []address) {
 			found = append(found, to)
 		}
 	}
-	for _, arg := range spec.Args {
+	args := slices.Concat(spec.Command, spec.Args)
+	for i, arg := range args {
 		if flag, value, ok := strings.Cut(arg, "="); ok && strings.HasPrefix(flag, "-") {
 			found = append(found, parseAddresses(flag, value, namespace)...)
+		} else if strings.HasPrefix(arg, "-") && hostSetting.MatchString(arg) && i+1 < len(args) {
+			found = append(found, parseAddresses(arg, args[i+1], namespace)...)
 		}
 	}
 	return found

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -107,9 +108,9 @@ func (c *cluster) exitFault(a *app, p *corev1.Pod, spec *corev1.Container, statu
 		f.detail = fmt.Sprintf("CrashLoopBackOff, restart count %d", status.RestartCount)
 	}
 	// A container that has been ready for longer than it last lived has got over it, as after waiting for a database.
-	settled := false
+	settled, up := false, time.Duration(0)
 	if run := status.State.Running; run != nil && status.Ready {
-		up := c.At.Sub(run.StartedAt.Time)
+		up = c.At.Sub(run.StartedAt.Time)
 		settled = status.RestartCount < 2 || up > 2*end.FinishedAt.Sub(end.StartedAt.Time)+prompt
 	}
 	if end.Reason == "OOMKilled" {
@@ -117,7 +118,7 @@ func (c *cluster) exitFault(a *app, p *corev1.Pod, spec *corev1.Container, statu
 		f.weight = ifElse(settled, likely, certain)
 		return f
 	}
-	if killed := c.killedByProbe(a, p, spec, end); killed.what != "" {
+	if killed := c.killedByProbe(a, p, spec, end, up); killed.what != "" {
 		if settled && killed.weight < certain { // the next start may not be so lucky
 			killed.weight = ifElse(status.RestartCount >= 2, likely, symptom)
 		}
@@ -132,6 +133,8 @@ func (c *cluster) exitFault(a *app, p *corev1.Pod, spec *corev1.Container, statu
 		f.what, f.detail = interpret(end.Message, startFaults, "its container cannot be started"), cmp.Or(tail(end.Message), f.detail)
 	case end.ExitCode == 126 || end.ExitCode == 127:
 		f.what, f.detail = "its command cannot be run", f.detail+a.lastComplaint()
+	case end.ExitCode == 132 || end.ExitCode == 139:
+		f.what = "it crashes with " + ifElse(end.ExitCode == 132, "an illegal instruction", "a segmentation fault")
 	case hook != "":
 		f.what, f.detail = "its post-start hook fails", hook
 	case ownResolver(&p.Spec) != "" && (!complained || complaint.remote):

@@ -30,12 +30,15 @@ func (c *cluster) checkController(a *app) {
 	c.checkAutoscaler(a)
 	done, state := a.Rollout()
 	account := cmp.Or(a.Template.Spec.ServiceAccountName, "default")
+	pinned := a.Template.Spec.NodeName
 	absent := int(a.Want) > len(a.pods) && a.Have < a.Want
 	switch {
 	case a.Want == 0:
 		c.checkEmpty(a)
 	case absent && account != "default" && c.listed["ServiceAccount"] && find(c.accounts, a.Namespace, account) == nil:
 		c.blameApp(a, fault{what: "its service account is missing", detail: "there is no ServiceAccount " + account, weight: certain, inTemplate: true})
+	case pinned != "" && !done && c.listed["Node"] && find(c.nodes, "", pinned) == nil:
+		c.blameApp(a, fault{what: "it is pinned to a node that does not exist", detail: "nodeName is " + pinned, weight: certain, inTemplate: true})
 	case a.Paused && !done:
 		c.blameApp(a, fault{what: "its rollout is paused", detail: state, weight: ifElse(a.short(), likely, faint)})
 	case absent && c.listed["Pod"] && !slices.ContainsFunc(a.pods, func(p *corev1.Pod) bool { return !ready(p) }) && c.At.Sub(c.touched(a)) > prompt:

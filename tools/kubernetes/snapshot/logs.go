@@ -20,20 +20,24 @@ type grievance struct {
 }
 
 const (
-	exhausted  = "a server has run out of connections"
-	unresolved = "a host name does not resolve"
+	exhausted    = "a server has run out of connections"
+	diskFull     = "its disk is full"
+	forbidden    = "its service account lacks a permission"
+	outOfMemory  = "it runs out of memory"
+	refusedLogin = "its credentials are refused"
+	unresolved   = "a host name does not resolve"
 )
 
 // grievances go from the most telling to the least.
 var grievances = []grievance{
 	{meaning{exhausted, []string{"too many connections", "too many clients", "remaining connection slots", "max number of clients"}}, true},
-	{meaning{"its credentials are refused", []string{"access denied for user", "authentication failed", "wrongpass", "noauth ", "invalid password", "access_refused", "login failed for user"}}, false},
-	{meaning{"it runs out of memory", []string{"outofmemoryerror", "out of memory", "cannot allocate memory"}}, false},
-	{meaning{"its disk is full", []string{"no space left on device", "disk quota exceeded"}}, false},
+	{meaning{refusedLogin, []string{"access denied for user", "authentication failed", "wrongpass", "noauth ", "invalid password", "access_refused", "login failed for user"}}, false},
+	{meaning{outOfMemory, []string{"outofmemoryerror", "out of memory", "cannot allocate memory"}}, false},
+	{meaning{diskFull, []string{"no space left on device", "disk quota exceeded"}}, false},
 	{meaning{"it is denied access to a file or volume", []string{"permission denied", "read-only file system", "operation not permitted"}}, false},
 	{meaning{"its command cannot be run", []string{"exec format error", "command not found", "cannot find module", "modulenotfounderror", "could not find or load main class"}}, false},
 	{meaning{"its port is already in use", []string{"address already in use"}}, false},
-	{meaning{"its service account lacks a permission", []string{`is forbidden: user "system:serviceaccount`}}, false},
+	{meaning{forbidden, []string{`is forbidden: user "system:serviceaccount`}}, false},
 	{meaning{"a setting is missing or wrong", []string{"environment variable", "could not resolve placeholder", "invalid configuration", "unknown flag", "flag provided but not defined", "unknown database"}}, false},
 	{meaning{unresolved, []string{"no such host", "unknownhostexception", "name resolution", "name or service not known", "enotfound", "eai_again", "could not resolve host", "dns resolution failed", "bad address", "can't resolve"}}, true},
 	{meaning{"a certificate is not accepted", []string{"x509:", "certificate verify failed", "pkix path"}}, true},
@@ -44,9 +48,9 @@ var grievances = []grievance{
 // A complaint is an app's recent lines of one grievance.
 type complaint struct {
 	*grievance
-	lines []string // the newest few, newest first
-	count int
-	last  time.Time
+	lines       []string // the newest few, newest first
+	count       int
+	first, last time.Time
 }
 
 // readLogs notes each app's complaints. A line from before its newest container became ready is about a start-up that went well in the end.
@@ -95,6 +99,7 @@ func (a *app) complain(g *grievance, line incident.LogLine) {
 		i, a.complaints = len(a.complaints), append(a.complaints, complaint{grievance: g})
 	}
 	said := &a.complaints[i]
+	said.first = line.At
 	if said.count, said.last = said.count+1, later(said.last, line.At); len(said.lines) < 20 {
 		said.lines = append(said.lines, line.Text)
 	}
@@ -153,6 +158,19 @@ func (c *cluster) complainersOf(host string) (apps []*app) {
 		}
 	}
 	return apps
+}
+
+// checkComplaints reports what a program says again and again is wrong with itself, though its pods may pass their probes.
+// A server logs the same words about its clients' credentials and files, so those count for less.
+func (c *cluster) checkComplaints(a *app) {
+	said, ok := a.complaint()
+	if !ok || said.remote || said.count < 3 || a.short() || a.storesData() && said.what != diskFull {
+		return
+	}
+	weight := map[string]float64{diskFull: likely, forbidden: possible, outOfMemory: possible, refusedLogin: symptom}[said.what]
+	if weight > 0 {
+		c.blameApp(a, fault{what: said.what, detail: fmt.Sprintf("%d lines like %s", said.count, said.quote()), weight: weight, since: said.first, inTemplate: said.what != diskFull})
+	}
 }
 
 // checkServers finds the server that has run out of connections. It and its clients log the same words.

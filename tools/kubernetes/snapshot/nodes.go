@@ -95,6 +95,23 @@ func (c *cluster) checkNodes() {
 	}
 }
 
+// checkClosedNodes blames a cordon or a taint that keeps several workloads from running. One alone is as likely to be asking for the wrong node.
+func (c *cluster) checkClosedNodes() {
+	for _, n := range c.nodes {
+		var waiting []*app
+		var first *fault
+		for _, f := range c.faults {
+			if (f.what == cordoned && n.Spec.Unschedulable || f.what == untolerated && len(n.Spec.Taints) > 0) && !controlNode(n) && selects(&f.pods[0].Spec, n) {
+				waiting, first = append(waiting, f.app), cmp.Or(first, f)
+			}
+		}
+		if len(waiting) >= 3 && c.sickness(n).what == "" {
+			c.blameNode(n.Name, fault{what: ifElse(n.Spec.Unschedulable, "the node is cordoned", "the node's taint keeps pods off it"), weight: shared, since: first.since,
+				detail: fmt.Sprintf("%d workloads have nowhere else to run; %s", len(waiting), first.detail)}, waiting...)
+		}
+	}
+}
+
 // checkRuntimes finds a dead container runtime in the minutes before its node's conditions show it.
 func (c *cluster) checkRuntimes(nodes map[string]*tenancy) {
 	runtimeDown := nodeFaults[0]

@@ -70,6 +70,8 @@ func (c *cluster) failure(a *app, p *corev1.Pod) fault {
 		}
 	case reason == "DeadlineExceeded":
 		f.what = "it ran past its deadline"
+	case reason != "" && a.Template.Spec.NodeName != "" && a.rolls:
+		f.what, f.weight, f.inTemplate = "the node that it is pinned to rejects its pods", ifElse(a.short(), strong, faint), true
 	case reason != "":
 		f.what, f.secondhand = "its node rejected or stopped the pod", true
 	default:
@@ -97,6 +99,8 @@ func (c *cluster) unstarted(a *app, p *corev1.Pod) fault {
 		}
 	}
 	switch {
+	case c.listed["Node"] && find(c.nodes, "", p.Spec.NodeName) == nil:
+		return fault{what: "its node does not exist", detail: p.Name + " waits on " + p.Spec.NodeName, weight: symptom, secondhand: true}
 	case len(p.Status.ContainerStatuses)+len(p.Status.InitContainerStatuses) == 0 && age > 3*prompt:
 		c.blameNode(p.Spec.NodeName, fault{what: "its kubelet is not starting pods", detail: p.Name + " has had no status for " + incident.Span(age), weight: strong, since: p.CreationTimestamp.Time}, a)
 		return fault{what: "its pod is not being started", detail: p.Name + " waits on " + p.Spec.NodeName, weight: symptom, secondhand: true}

@@ -12,8 +12,8 @@ import (
 	"deputy/internal/incident"
 )
 
-// killedByProbe explains an exit that the kubelet brought about.
-func (c *cluster) killedByProbe(a *app, p *corev1.Pod, spec *corev1.Container, end *corev1.ContainerStateTerminated) fault {
+// killedByProbe explains an exit that the kubelet brought about. The container has been running again for up.
+func (c *cluster) killedByProbe(a *app, p *corev1.Pod, spec *corev1.Container, end *corev1.ContainerStateTerminated, up time.Duration) fault {
 	lived := end.FinishedAt.Sub(end.StartedAt.Time)
 	signalled := end.ExitCode == 137 || end.ExitCode == 143
 	for _, try := range []struct {
@@ -26,11 +26,15 @@ func (c *cluster) killedByProbe(a *app, p *corev1.Pod, spec *corev1.Container, e
 		message := c.warning("Pod", &p.ObjectMeta, try.event+" probe", "Unhealthy")
 		stated := c.warning("Pod", &p.ObjectMeta, "Container "+spec.Name+" failed "+try.name, "Killing") != ""
 		f := probeFault(a, p, spec, try.probe, try.name, message)
+		// With no word from the kubelet, the probe is innocent if it has since let the container live, or had no time to kill it.
+		if !stated && message == "" && (up > patience(try.probe)+2*time.Minute || !end.StartedAt.IsZero() && !signalled && lived < patience(try.probe)/3) {
+			continue
+		}
 		// A crash also fails probes, so it takes the kubelet's word, its signal, or a probe that cannot pass.
 		if !stated && (f.weight < certain && (message == "" || !signalled) || message == "" && lived > patience(try.probe)+2*time.Minute) {
 			continue
 		}
-		if f.weight < certain && lived <= patience(try.probe)+45*time.Second && !has(message, "statuscode") && !a.cutOff() {
+		if f.secondhand && lived <= patience(try.probe)+45*time.Second && !has(message, "statuscode") && !a.cutOff() {
 			f.what, f.weight, f.mend = "its "+try.name+" probe kills it before it has started", strong, ""
 			f.detail = fmt.Sprintf("the probe allows %s; %s", incident.Span(patience(try.probe)), f.detail)
 		}
@@ -63,6 +67,9 @@ func (c *cluster) unready(a *app, p *corev1.Pod, spec *corev1.Container, status 
 	return f
 }
 
+// starved is a CPU limit, in thousandths of a core, under which a server is throttled for 98 ms in every 100.
+const starved = 20
+
 // probeFault says what is wrong with a probe that is known to fail.
 func probeFault(a *app, p *corev1.Pod, spec *corev1.Container, probe *corev1.Probe, name, message string) fault {
 	f := fault{detail: cmp.Or(incident.Shorten(message, 200), "the container is not ready"), weight: certain, inTemplate: true}
@@ -73,7 +80,9 @@ func probeFault(a *app, p *corev1.Pod, spec *corev1.Container, probe *corev1.Pro
 		otherPort, ok := probePort(other)
 		return ok && declares(&p.Spec, otherPort)
 	})
-	_, complained := a.complaint()
+	complaint, complained := a.complaint()
+	listens := slices.IndexFunc(spec.Env, func(e corev1.EnvVar) bool { return e.Name == "PORT" && e.Value != "" })
+	cpu := spec.Resources.Limits.Cpu()
 	switch {
 	case has(message, "malformed http", "http response to https", "first record does not look like", "does not implement the grpc", "server preface", "frame too large"):
 		f.what = "its " + name + " probe speaks the wrong protocol"
@@ -84,6 +93,13 @@ func probeFault(a *app, p *corev1.Pod, spec *corev1.Container, probe *corev1.Pro
 		f.what = "its " + name + " probe asks for the wrong path"
 	case probe.Exec != nil && has(message, "executable file not found", "command not found"):
 		f.what = "its " + name + " probe's command cannot be run"
+	case has(message, "refused", "failed to connect") && port.IntVal != 0 && listens >= 0 && !declares(&p.Spec, intstr.Parse(spec.Env[listens].Value)) && spec.Env[listens].Value != port.String():
+		f.what, f.weight = "it listens on another port than its "+name+" probe uses", strong
+		f.detail = fmt.Sprintf("PORT is %s, and the probe uses %s; %s", spec.Env[listens].Value, &port, f.detail)
+	case complained && !complaint.remote:
+		f.what, f.weight, f.detail = "its "+name+" probe fails: "+complaint.what, strong, f.detail+a.lastComplaint()
+	case !cpu.IsZero() && cpu.MilliValue() <= starved && !complained && !has(message, "statuscode"):
+		f.what, f.weight, f.detail = "its CPU limit is too low for it to pass its "+name+" probe", strong, "the limit is "+cpu.String()+"; "+f.detail
 	default:
 		f.what, f.weight, f.secondhand, f.detail = "its "+name+" probe fails", likely, true, f.detail+a.lastComplaint()
 		if name == "readiness" { // the kubelet restarts for the other two

@@ -13,6 +13,11 @@ import (
 	"deputy/internal/incident"
 )
 
+const (
+	untolerated = "it does not tolerate the nodes' taints"
+	cordoned    = "the nodes that it can use are cordoned"
+)
+
 // obstacles are in the reverse of the order in which the scheduler filters: the
 // nodes that got furthest are the ones that the pod was meant for.
 var obstacles = []meaning{
@@ -77,8 +82,8 @@ func (c *cluster) unscheduled(a *app, p *corev1.Pod) fault {
 func (c *cluster) placement(p *corev1.Pod, meant []*corev1.Node, message string) (what, detail string) {
 	byLabel := ifElse(len(p.Spec.NodeSelector) > 0, "its node selector matches no node", "its node affinity matches no node")
 	if len(c.nodes) == 0 {
-		return interpret(message, []meaning{{byLabel, []string{"affinity/selector"}}, {"it does not tolerate the nodes' taints", []string{"taint"}},
-			{"the nodes that it can use are cordoned", []string{"unschedulable"}}}, "it cannot be scheduled"), message
+		return interpret(message, []meaning{{byLabel, []string{"affinity/selector"}}, {untolerated, []string{"taint"}},
+			{cordoned, []string{"unschedulable"}}}, "it cannot be scheduled"), message
 	}
 	if len(meant) == 0 {
 		return byLabel, "it asks for " + wantedLabels(&p.Spec) + "; " + message
@@ -92,14 +97,14 @@ func (c *cluster) placement(p *corev1.Pod, meant []*corev1.Node, message string)
 	for _, n := range meant {
 		for _, taint := range n.Spec.Taints {
 			if !n.Spec.Unschedulable && taint.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(&p.Spec, taint) {
-				return "it does not tolerate the nodes' taints", n.Name + " has " + taint.ToString() + "; " + message
+				return untolerated, n.Name + " has " + taint.ToString() + "; " + message
 			}
 		}
 	}
 	if slices.ContainsFunc(meant, func(n *corev1.Node) bool { return !n.Spec.Unschedulable }) {
 		return "it cannot be scheduled", message
 	}
-	return "the nodes that it can use are cordoned", join(meant, (*corev1.Node).GetName) + "; " + message
+	return cordoned, join(meant, (*corev1.Node).GetName) + "; " + message
 }
 
 func tolerates(spec *corev1.PodSpec, taint corev1.Taint) bool {

@@ -68,13 +68,15 @@ func (c *cluster) workloadNamed(namespace, name string) *app {
 func (c *cluster) checkServices() {
 	for _, service := range c.services {
 		s := c.front(service.Namespace, service.Name)
-		if len(s.Spec.Selector) == 0 || s.Spec.Type == corev1.ServiceTypeExternalName {
+		if c.misrouted(s) || len(s.Spec.Selector) == 0 || s.Spec.Type == corev1.ServiceTypeExternalName {
 			continue
 		}
 		if len(s.apps) == 0 {
 			c.checkSelector(s)
 		} else if !slices.ContainsFunc(s.apps, func(a *app) bool { return c.portFault(s, a).what == "" }) {
 			c.blameApp(s.apps[0], c.portFault(s, s.apps[0]))
+		} else {
+			c.checkDelivery(s)
 		}
 	}
 	// A refused Service leaves no trace but a full quota and a server with nothing in front of it.

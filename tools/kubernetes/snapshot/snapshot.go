@@ -118,11 +118,14 @@ func (s *Snapshot) Observe(from time.Time) incident.Observation {
 			c.checkPod(w, p)
 		}
 		c.checkAddresses(w)
+		c.checkHostAliases(w)
 		c.checkPolicies(w)
+		c.checkComplaints(w)
 	}
 	c.checkServices()
 	c.checkIngresses()
 	c.checkNodes()
+	c.checkClosedNodes()
 	c.checkServers()
 	c.checkDNS()
 	c.followCalls()

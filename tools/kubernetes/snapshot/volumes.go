@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -23,7 +24,11 @@ func (c *cluster) claimFault(a *app, p *corev1.Pod, message string) fault {
 		name := v.PersistentVolumeClaim.ClaimName
 		switch claim := find(c.claims, p.Namespace, name); {
 		case claim == nil && has(message, `"`+name+`" not found`):
-			if quota := c.storageQuota(p.Namespace); quota.what != "" {
+			if i := slices.IndexFunc(c.claims, func(other *corev1.PersistentVolumeClaim) bool {
+				return other.Namespace == p.Namespace && similar(other.Name, name) && !c.mounted(other)
+			}); i >= 0 {
+				message += "; there is one named " + c.claims[i].Name
+			} else if quota := c.storageQuota(p.Namespace); quota.what != "" {
 				quota.detail, quota.since = "the claim "+name+" of "+a.service+" does not exist, and "+quota.detail, p.CreationTimestamp.Time
 				c.blameNamespace(p.Namespace, quota, a)
 			}
@@ -34,6 +39,16 @@ func (c *cluster) claimFault(a *app, p *corev1.Pod, message string) fault {
 		}
 	}
 	return fault{what: "its volume claim cannot be used", detail: message, weight: certain}
+}
+
+// mounted reports whether a workload's template names the claim, or a StatefulSet made it.
+func (c *cluster) mounted(claim *corev1.PersistentVolumeClaim) bool {
+	return slices.ContainsFunc(c.apps, func(a *app) bool {
+		return a.Namespace == claim.Namespace && (a.Kind == "StatefulSet" && strings.Contains(claim.Name, "-"+a.Name+"-") ||
+			slices.ContainsFunc(a.Template.Spec.Volumes, func(v corev1.Volume) bool {
+				return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+			}))
+	})
 }
 
 // storageQuota returns a quota that would have refused a claim. The API server keeps no trace of
