@@ -20,11 +20,13 @@ type Approval struct {
 	// These are hints for what to show. The gate judges each decision afresh.
 	MayApprove bool `json:"may_approve"`
 	MayReject  bool `json:"may_reject"`
+	// Of has at least the incident and the people.
+	Of *View `json:"-"`
 }
 
 // Approval says how one of a view's proposals stands for a person.
 func (a *Agent) Approval(v *View, p *Proposal, reader policy.Person) Approval {
-	shown := Approval{Proposal: p, Title: v.Title, Spelled: Spell(p.Plan), Lacking: []string{}, Awaited: []string{}}
+	shown := Approval{Proposal: p, Of: v, Title: v.Title, Spelled: Spell(p.Plan), Lacking: []string{}, Awaited: []string{}}
 	if p.State != Pending {
 		return shown
 	}

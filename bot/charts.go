@@ -34,7 +34,11 @@ func (p painter) charts() []message {
 
 func (p painter) picture(look agent.Look, title string, fresh bool) message {
 	return message{card: chat.Card{Title: title, Blocks: blocks(p.where())}, file: func(ctx context.Context) *chat.File {
-		image, err := p.Chart(ctx, p.v, look, fresh)
+		var image []byte
+		c, err := p.Chart(ctx, p.v, look, fresh)
+		if len(c.Series) > 0 {
+			image, err = chart.PNG(c)
+		}
 		if err != nil {
 			p.db.Log.Warn("cannot draw a chart", "incident", p.v.ID, "error", err)
 		}
@@ -45,13 +49,10 @@ func (p painter) picture(look agent.Look, title string, fresh bool) message {
 	}}
 }
 
-// Chart draws the series that a look's diagnosis rests on, with the onset, changes and actions
-// marked: as they were then, or read afresh. It returns nil if there are none.
-func (b *Bot) Chart(ctx context.Context, v *agent.View, look agent.Look, fresh bool) ([]byte, error) {
+// Chart holds the series that a look's diagnosis rests on, with the onset, changes and actions
+// marked: as they were then, or read afresh.
+func (b *Bot) Chart(ctx context.Context, v *agent.View, look agent.Look, fresh bool) (chart.Chart, error) {
 	series, err := b.Agent.KeySeries(ctx, v, look, fresh)
-	if err != nil || len(series) == 0 {
-		return nil, err
-	}
 	c := chart.Chart{Title: look.Diagnosis.Service + " in " + v.Env, Series: series, Zone: b.Agent.Zone}
 	if onset := look.Diagnosis.Onset; !onset.IsZero() {
 		c.Marks = append(c.Marks, chart.Mark{At: onset, Label: "onset", Kind: chart.Onset})
@@ -66,5 +67,5 @@ func (b *Bot) Chart(ctx context.Context, v *agent.View, look agent.Look, fresh b
 			}
 		}
 	}
-	return chart.PNG(c)
+	return c, err
 }

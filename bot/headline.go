@@ -50,7 +50,7 @@ func (p painter) headline() chat.Card {
 		}
 		facts.Lines = append(facts.Lines, labelled("Likely cause", p.cause()))
 	}
-	card.Blocks = blocks(paragraphs(joinDots(v.Env, p.services(), string(v.Severity), p.since(), p.loss())), facts, p.alerts(), p.links())
+	card.Blocks = blocks(paragraphs(p.facts()), facts, p.alerts(), p.links())
 	if v.Open() {
 		if v.Lead == "" {
 			card.Buttons = append(card.Buttons, chat.Button{Label: "I'm on it", Verb: verbTake, ID: v.ID.String()})
@@ -58,6 +58,10 @@ func (p painter) headline() chat.Card {
 		card.Buttons = append(card.Buttons, chat.Button{Label: "Resolve", Verb: verbResolve, ID: v.ID.String(), Confirm: "Close " + v.ID.String() + "?"})
 	}
 	return card
+}
+
+func (p painter) facts() string {
+	return joinDots(p.v.Env, p.services(), string(p.v.Severity), p.since(), p.loss())
 }
 
 func (p painter) status() chat.Line {

@@ -19,6 +19,7 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 	"gonum.org/v1/plot/vg/vgimg"
+	"gonum.org/v1/plot/vg/vgsvg"
 
 	"deputy/bot/chat"
 	"deputy/internal/incident"
@@ -69,8 +70,23 @@ type picture struct {
 	zone     *time.Location
 }
 
-// PNG draws the chart.
+// PNG draws the chart for chat.
 func PNG(c Chart) ([]byte, error) {
+	img := paint(c, func(w, h vg.Length) *vgimg.Canvas { return vgimg.NewWith(vgimg.UseWH(w, h), vgimg.UseDPI(72)) })
+	var out bytes.Buffer
+	err := (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&out, img.Image())
+	return out.Bytes(), err
+}
+
+// SVG draws the chart for a browser, on no background.
+func SVG(c Chart) ([]byte, error) {
+	var out bytes.Buffer
+	_, err := paint(c, vgsvg.New).WriteTo(&out)
+	// Few machines have Liberation, but the others take the same room.
+	return bytes.ReplaceAll(out.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,Helvetica,sans-serif")), err
+}
+
+func paint[Canvas vg.CanvasSizer](c Chart, blank func(w, h vg.Length) Canvas) Canvas {
 	drawing.Lock()
 	defer drawing.Unlock()
 	series := c.Series[:min(maxSeries, len(c.Series))]
@@ -79,7 +95,7 @@ func PNG(c Chart) ([]byte, error) {
 	}
 	marks := choose(c.Marks)
 	height := vg.Length(2*margin + row*(4+len(marks)) + len(series)*(panel+row+20))
-	img := vgimg.NewWith(vgimg.UseWH(width, height), vgimg.UseDPI(72))
+	img := blank(width, height)
 	p := picture{Canvas: draw.New(img), zone: cmp.Or(c.Zone, time.UTC)}
 	p.span(series, marks)
 
@@ -110,10 +126,7 @@ func PNG(c Chart) ([]byte, error) {
 		note += fmt.Sprintf("Marks left out: %d.", n)
 	}
 	p.write(margin, y-row, 26, grey, text.XLeft, note)
-
-	var out bytes.Buffer
-	err := (&png.Encoder{CompressionLevel: png.BestSpeed}).Encode(&out, img.Image())
-	return out.Bytes(), err
+	return img
 }
 
 // choose keeps the onset and the actions before the changes, and the latest of each.

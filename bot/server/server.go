@@ -8,6 +8,7 @@ import (
 
 	"deputy/bot"
 	"deputy/bot/api"
+	"deputy/bot/console"
 	"deputy/bot/mcp"
 	"deputy/bot/web"
 )
@@ -39,5 +40,8 @@ func New(ctx context.Context, b *bot.Bot, o Options) (*http.ServeMux, error) {
 	mux.Handle("/api/", rest)
 	mux.Handle("/mcp", mcp.Handler(b.Agent, door, o.Version))
 	mux.Handle("GET /metrics", metrics(b, o.Version))
+	for pattern, handler := range console.Routes(b, door, console.Options{Version: o.Version, DataDir: o.DataDir, OpenAPI: rest.OpenAPI()}) {
+		mux.Handle(pattern, handler)
+	}
 	return mux, nil
 }
