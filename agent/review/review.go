@@ -25,15 +25,25 @@ type Input struct {
 	PolicyStop string
 }
 
+var roles = []struct {
+	name  string
+	check func(Input, *objections)
+}{{"commander", commander}, {"skeptic", skeptic}, {"reliability", reliability}, {"security", security}}
+
+// Roles names those who review, in their order.
+func Roles() (names []string) {
+	for _, role := range roles {
+		names = append(names, role.name)
+	}
+	return names
+}
+
 // Review returns the diagnosis with the roles' objections. Each role lowers the
 // confidence one step at most, and never below low. Only a block clears the option.
 func Review(in Input) incident.Diagnosis {
 	d := in.Diagnosis
 	d.Objections = slices.Clone(d.Objections)
-	for _, role := range []struct {
-		name  string
-		check func(Input, *objections)
-	}{{"commander", commander}, {"skeptic", skeptic}, {"reliability", reliability}, {"security", security}} {
+	for _, role := range roles {
 		found := objections{role: role.name}
 		role.check(in, &found)
 		d.Objections = append(d.Objections, found.list...)

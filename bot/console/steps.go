@@ -35,7 +35,10 @@ func lookSteps(view *agent.View) []step {
 		d := look.Diagnosis
 		evidence.State, evidence.Note = stepDone, count(len(view.Evidence), "piece")
 		diagnosis.State, diagnosis.Note = stepDone, d.Service
-		review.State, review.Note = stepDone, count(len(d.Objections), "remark")
+		review.State, review.Note = stepDone, "no objection"
+		if len(d.Objections) > 0 {
+			review.Note = count(len(d.Objections), "objection")
+		}
 		switch {
 		case look.Revising && view.Open():
 			diagnosis.State, diagnosis.Note = stepNow, "the model looks further"

@@ -73,11 +73,11 @@ var tones = map[chat.Tone]string{chat.Alarm: "alarm", chat.Caution: "caution", c
 // toneOf colours a state, a severity or an effect.
 func toneOf[Word ~string](word Word) string {
 	switch word {
-	case "critical", "needs a person", "down", "blocked", "refused", "failed", "did not hold", "firing":
+	case "critical", "needs a person", "down", "blocked", "refused", "failed":
 		return "alarm"
 	case "high", "awaiting approval", "lowered":
 		return "caution"
-	case "resolved", "recovered", "ok", "passed", "held":
+	case "resolved", "recovered", "ok", "passed":
 		return "good"
 	case "investigating", "acting", "verifying", "checking":
 		return "busy"
