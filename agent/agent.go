@@ -30,9 +30,10 @@ import (
 
 // Config holds the workflow's sections of the configuration.
 type Config struct {
-	Intake   Intake         `yaml:"intake"`
-	Verify   Verify         `yaml:"verify"`
-	Runbooks runbook.Config `yaml:"runbooks"`
+	Intake    Intake         `yaml:"intake"`
+	Verify    Verify         `yaml:"verify"`
+	Runbooks  runbook.Config `yaml:"runbooks"`
+	Retention Retention      `yaml:"retention"`
 	// Timezone is the team's, by IANA name, for cards and postmortems. The default is UTC.
 	Timezone string `yaml:"timezone"`
 	// PublicURL is where people reach the console. Without it, messages carry no links to it.
@@ -71,6 +72,7 @@ type Agent struct {
 // The kinds of job. The subject of most is an incident's number.
 const (
 	jobCorrelate   = "correlate"
+	jobPrune       = "prune"
 	jobDetails     = "details"
 	jobInvestigate = "investigate"
 	jobRelook      = "relook"
@@ -90,6 +92,9 @@ func New(p Parts) (*Agent, error) {
 	if err := p.Verify.fill(); err != nil {
 		return nil, err
 	}
+	if days := p.Retention.EvidenceDays; days < 0 || days > 36500 {
+		return nil, errors.New("retention.evidence_days must be from 1 to 36500; leave it out to keep everything")
+	}
 	a := &Agent{Parts: p, People: policy.People{DB: p.DB}, inbox: newInbox()}
 	var err error
 	if a.Zone, err = time.LoadLocation(p.Timezone); err != nil {
@@ -106,6 +111,7 @@ func New(p Parts) (*Agent, error) {
 	p.DB.Handle(
 		audit.Sealer(p.DB),
 		store.Kind{Name: jobCorrelate, Queue: store.Steps, Run: a.correlate, Standing: true},
+		store.Kind{Name: jobPrune, Queue: store.Steps, Run: a.prune, Standing: true},
 		store.Kind{Name: jobDetails, Queue: store.Reads, Run: a.fetchDetails, Standing: true},
 		store.Kind{Name: jobInvestigate, Queue: store.Reads, Run: a.step(a.investigate)},
 		store.Kind{Name: jobRelook, Queue: store.Steps, Run: PerIncident(a.relook)},

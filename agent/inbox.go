@@ -1,14 +1,18 @@
 package agent
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/segmentio/encoding/json"
 
 	"deputy/internal/incident"
 	"deputy/internal/redact"
@@ -19,22 +23,31 @@ import (
 // maxWaiting bounds the bytes that wait for Postgres. Past it, senders are told to retry.
 const maxWaiting = 48 << 20
 
+// storeWithin is inside the five seconds that PagerDuty waits.
+const storeWithin = 4 * time.Second
+
 // The inbox commits many requests in one statement: while one group is being
 // written, the next one gathers.
 type inbox struct {
 	mu        sync.Mutex
 	gathering *group
-	writing   sync.Mutex
+	writing   chan struct{}
 	arrived   chan struct{}
 }
 
+// A group's context ends when it is committed, or fails, or has waited too long.
 type group struct {
-	body []byte
-	done chan struct{}
-	err  error
+	context.Context
+	end    context.CancelCauseFunc
+	bodies [][]byte
+	size   int
 }
 
-func newInbox() *inbox { return &inbox{arrived: make(chan struct{}, 1)} }
+var errCommitted = errors.New("committed")
+
+func newInbox() *inbox {
+	return &inbox{writing: make(chan struct{}, 1), arrived: make(chan struct{}, 1)}
+}
 
 // Receive masks a delivery and returns once it is committed. A worker correlates it afterwards.
 func (a *Agent) Receive(ctx context.Context, d incident.Delivery) (err error) {
@@ -74,42 +87,44 @@ func (a *Agent) Receive(ctx context.Context, d incident.Delivery) (err error) {
 func (a *Agent) commit(ctx context.Context, body []byte) error {
 	in := a.inbox
 	in.mu.Lock()
-	g, first := in.gathering, in.gathering == nil
-	if first {
-		g = &group{body: body, done: make(chan struct{})}
+	g := in.gathering
+	if g == nil {
+		g = new(group)
+		g.Context, g.end = context.WithCancelCause(context.Background())
 		in.gathering = g
-	} else if len(g.body)+len(body) <= maxWaiting {
-		g.body = append(g.body, body...)
-	} else {
+		go a.write(g)
+	} else if g.size+len(body) > maxWaiting {
 		in.mu.Unlock()
 		return incident.Unavailable("Deputy is taking in alerts faster than Postgres can store them. Send this again.")
 	}
+	g.bodies, g.size = append(g.bodies, body), g.size+len(body)
 	in.mu.Unlock()
-	if first {
-		go a.write(g)
-	}
 	select {
-	case <-g.done:
-		return g.err
+	case <-g.Done():
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if err := context.Cause(g); !errors.Is(err, errCommitted) {
+		return fmt.Errorf("store a delivery: %w", err)
+	}
+	return nil
 }
 
+// write takes its turn and commits a group. A connection that hangs costs its
+// own group a 503, and holds up no later one.
 func (a *Agent) write(g *group) {
 	in := a.inbox
-	in.writing.Lock()
-	defer in.writing.Unlock()
+	defer time.AfterFunc(storeWithin, func() { g.end(context.DeadlineExceeded) }).Stop()
+	select {
+	case in.writing <- struct{}{}:
+		context.AfterFunc(g, func() { <-in.writing })
+	case <-g.Done():
+	}
 	in.mu.Lock()
 	in.gathering = nil
 	in.mu.Unlock()
-	// PagerDuty gives up after five seconds.
-	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Second)
-	defer cancel()
-	if _, err := a.DB.DB.ExecContext(ctx, `INSERT INTO inbox (state, body) VALUES ('ready', $1)`, g.body); err != nil {
-		g.err = fmt.Errorf("store a delivery: %w", err)
-	}
-	close(g.done)
+	_, err := a.DB.DB.ExecContext(g, `INSERT INTO inbox (state, body) VALUES ('ready', $1)`, bytes.Join(g.bodies, nil))
+	g.end(cmp.Or(err, errCommitted))
 	select {
 	case in.arrived <- struct{}{}:
 	default:

@@ -61,6 +61,7 @@ type Bot struct {
 	db       *store.Store
 	commands []command
 	checks   checks
+	turns    turns
 }
 
 var commandName = regexp.MustCompile(`^[a-z0-9_-]{1,32}$`)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -58,21 +57,24 @@ func (b *Bot) deliver(ctx context.Context, to Destination, id incident.ID) (time
 	for _, row := range rows {
 		c.sent[row.Key] = row
 	}
+	place := seat{to.Platform(), b.channelFor(to, view.Incident, view.Alerts), id}
+	if b.turns.yields(place, c.rank(), b.db.Now()) {
+		return b.turns.wait(place, c.rank(), b.db.Now().Add(time.Second)), nil
+	}
 	again, err := c.converge(ctx, b.painter(view, to.Platform()).thread())
 	if limited, ok := errors.AsType[*chat.Limited](err); ok {
-		return b.db.Now().Add(limited.After + c.deference()), nil
+		return b.turns.wait(place, c.rank(), b.db.Now().Add(limited.After)), nil
 	}
 	return again, err
 }
 
-// deference is how much longer than the limit demands a delivery waits, so
-// that a severe incident, and an approval card, get the channel's next turn.
-func (c *courier) deference() time.Duration {
-	turns := c.view.Severity.Rank() - 1
-	if fix := c.view.LastFix(); c.sent[headlineKey] != nil && (fix == nil || fix.State != agent.Pending || c.posted(proposalKey(fix))) {
-		turns += 4
+// rank puts a headline or an approval card that is not yet shown before anything routine, and then the severe first.
+func (c *courier) rank() int {
+	rank := c.view.Severity.Rank()
+	if fix := c.view.LastFix(); c.posted(headlineKey) && (fix == nil || fix.State != agent.Pending || c.posted(proposalKey(fix))) {
+		rank += 4
 	}
-	return time.Duration(turns)*200*time.Millisecond + rand.N(200*time.Millisecond)
+	return rank
 }
 
 func (c *courier) posted(key string) bool { return c.sent[key] != nil && c.sent[key].MessageID != "" }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"embed"
 	"fmt"
+	"math"
 
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
@@ -17,7 +18,10 @@ import (
 var files embed.FS
 
 // Up brings a database to the latest schema. Replicas may call it together.
-func Up(ctx context.Context, db *sql.DB) error {
+func Up(ctx context.Context, db *sql.DB) error { return UpTo(ctx, db, math.MaxInt64) }
+
+// UpTo stops at a version.
+func UpTo(ctx context.Context, db *sql.DB, version int64) error {
 	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
 	if err != nil {
 		return err
@@ -29,7 +33,7 @@ func Up(ctx context.Context, db *sql.DB) error {
 	if err != nil {
 		return err
 	}
-	if _, err := provider.Up(ctx); err != nil {
+	if _, err := provider.UpTo(ctx, version); err != nil {
 		return err
 	}
 	stored, known, err := provider.GetVersions(ctx)

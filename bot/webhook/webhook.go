@@ -4,25 +4,17 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"deputy/internal/incident"
 	"deputy/internal/redact"
-)
-
-const (
-	// MaxBody is the largest request, in bytes.
-	MaxBody = 16 << 20
-	// bodyTimeout is how long a sender may take over its body.
-	bodyTimeout = 30 * time.Second
 )
 
 // Config is the configuration's webhooks section. A sender with no secret has no route.
@@ -73,7 +65,7 @@ func Routes(c Config, sink Sink, now func() time.Time) map[string]http.Handler {
 		"ticket":       {token: c.Ticket.Token, decode: decodeTickets},
 		"uptime-kuma":  {token: c.UptimeKuma.Token, decode: decodeUptimeKuma},
 	} {
-		if r.sink = sink; r.token != "" || r.signed != nil {
+		if r.sink, r.room = sink, semaphore.NewWeighted(room); r.token != "" || r.signed != nil {
 			routes["POST /webhooks/"+name] = r
 		}
 	}
@@ -85,6 +77,7 @@ type route struct {
 	signed func(header http.Header, body []byte) error
 	decode func(body []byte) (incident.Delivery, error)
 	sink   Sink
+	room   *semaphore.Weighted
 }
 
 func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -93,7 +86,9 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "The token is missing or wrong. Send it as Authorization: Bearer.", http.StatusUnauthorized)
 		return
 	}
-	body, ok := readBody(w, r)
+	m := &meter{room: rt.room}
+	defer m.release()
+	body, ok := readBody(w, r, m)
 	if !ok {
 		return
 	}
@@ -115,10 +110,9 @@ func (rt route) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "{\"accepted\":%d}\n", count)
 	case incident.CodeOf(err) == incident.CodeInvalid:
 		http.Error(w, redact.Text(err.Error()), http.StatusBadRequest)
-	default: // senders retry 5xx only
+	default:
 		slog.ErrorContext(r.Context(), "a webhook could not be stored", "path", r.URL.Path, "error", err)
-		w.Header().Set("Retry-After", "5")
-		http.Error(w, "Deputy could not store this. Send it again.", http.StatusServiceUnavailable)
+		shed(w, "Deputy could not store this.")
 	}
 }
 
@@ -128,28 +122,4 @@ func (rt route) read(body []byte) (incident.Delivery, error) {
 		return incident.Delivery{}, err
 	}
 	return rt.decode(body)
-}
-
-// readBody reads within the limits of size and time, or answers the request itself.
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, bool) {
-	var err error = &http.MaxBytesError{}
-	var body bytes.Buffer
-	if r.ContentLength <= MaxBody {
-		control := http.NewResponseController(w)
-		_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder has no deadlines
-		body.Grow(int(min(max(r.ContentLength, 0), 256<<10)) + bytes.MinRead)
-		if _, err = body.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBody)); err == nil {
-			_ = control.SetReadDeadline(time.Time{})
-			return body.Bytes(), true
-		}
-	}
-	w.Header().Set("Connection", "close")
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		http.Error(w, "The body is over 16 MiB.", http.StatusRequestEntityTooLarge)
-	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		http.Error(w, "The body did not arrive within 30 seconds.", http.StatusRequestTimeout)
-	} else {
-		http.Error(w, "The body was cut short.", http.StatusBadRequest)
-	}
-	return nil, false
 }

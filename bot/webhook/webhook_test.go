@@ -188,7 +188,7 @@ func TestHandWrittenBodiesWorkLikeCleanOnes(t *testing.T) {
 	if c := accepted(t, "change", `{"service":"cart","key":"DB_PASSWORD","new":"canary"}`).Changes[0]; strings.Contains(c.Summary, "canary") {
 		t.Errorf("%+v", c)
 	}
-	if got := accepted(t, "ticket", `{"id":812,"subject":"Paid","body":"Still pending"}`).Tickets[0]; got != (incident.Ticket{ID: "812", Text: "Paid\nStill pending"}) {
+	if got := accepted(t, "ticket", `{"id":812,"subject":"Paid","body":"Still pending"}`).Tickets[0]; got.ID != "812" || got.Text != "Paid\nStill pending" {
 		t.Errorf("%+v", got)
 	}
 }

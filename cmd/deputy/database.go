@@ -16,28 +16,38 @@ type globals struct {
 // A database is the store, with the built-in Postgres behind it if none is configured.
 type database struct {
 	*store.Store
+	url   string
 	local *localdb.Server
 }
 
-func openDatabase(ctx context.Context, c *config.Config, log *slog.Logger) (db database, err error) {
-	url := c.DatabaseURL.Reveal()
-	if url == "" {
-		if db.local, err = localdb.Open(ctx, localdb.Options{Dir: c.DataDir}); err != nil {
-			return db, err
+// reach finds the database, or starts the built-in one, and leaves its schema as it is.
+func reach(ctx context.Context, c *config.Config) (db database, err error) {
+	if db.url = c.DatabaseURL.Reveal(); db.url == "" {
+		if db.local, err = localdb.Open(ctx, localdb.Options{Dir: c.DataDir}); err == nil {
+			db.url = db.local.URL("postgres")
 		}
-		url = db.local.URL("postgres")
 	}
-	if db.Store, err = store.Open(ctx, url, new(store.Clock), log); err != nil && db.local != nil {
-		_ = db.local.Close()
+	return db, err
+}
+
+func openDatabase(ctx context.Context, c *config.Config, log *slog.Logger) (database, error) {
+	db, err := reach(ctx, c)
+	if err != nil {
+		return db, err
+	}
+	if db.Store, err = store.Open(ctx, db.url, new(store.Clock), log); err != nil {
+		db.close()
 	}
 	return db, err
 }
 
 func (db database) close() {
-	db.Close()
+	if db.Store != nil {
+		db.Close()
+	}
 	if db.local != nil {
 		if err := db.local.Close(); err != nil {
-			db.Log.Error("cannot stop the built-in Postgres", "error", err)
+			newLog(slog.LevelError).Error("cannot stop the built-in Postgres", "error", err)
 		}
 	}
 }

@@ -37,6 +37,8 @@ type cli struct {
 	Replay   replayCmd   `cmd:"" help:"Retell an incident from its events, with no model and no source."`
 	Export   exportCmd   `cmd:"" help:"Save what the sources said about an incident as a recording."`
 	Audit    auditCmd    `cmd:"" help:"Check that the event log was not altered."`
+	Backup   backupCmd   `cmd:"" help:"Save the whole database to a file, while Deputy runs or not."`
+	Restore  restoreCmd  `cmd:"" help:"Load a backup into an empty database."`
 	MCP      mcpCmd      `cmd:"" name:"mcp" help:"Serve the read tools and incidents to an MCP client, on standard input and output."`
 	Diagnose diagnoseCmd `cmd:"" help:"Diagnose a recording, with no database."`
 	Logs     logsCmd     `cmd:"" help:"Group a log file's lines into patterns."`

@@ -41,6 +41,7 @@ const (
 	EventLesson     EventKind = "lesson"
 	EventQuery      EventKind = "query"  // SQL for the operator's database
 	EventAccess     EventKind = "access" // a token, a sign-in link or a session
+	EventPruned     EventKind = "pruned"
 	EventFreeze     EventKind = "freeze"
 )
 

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -74,8 +75,8 @@ func FreeAddr(t testing.TB) string {
 	return l.Addr().String()
 }
 
-// Start runs a server until the test ends, and shows the end of its output if the test failed.
-func Start(t testing.TB, cmd *exec.Cmd) {
+// Start runs a server until the test ends or stop is called, and shows the end of its output if the test failed.
+func Start(t testing.TB, cmd *exec.Cmd) (stop func()) {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 	if err != nil {
@@ -85,7 +86,7 @@ func Start(t testing.TB, cmd *exec.Cmd) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
+	stop = sync.OnceFunc(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		kill := time.AfterFunc(5*time.Second, func() { _ = cmd.Process.Kill() })
 		_ = cmd.Wait()
@@ -95,6 +96,8 @@ func Start(t testing.TB, cmd *exec.Cmd) {
 			t.Logf("%s said:\n%s", filepath.Base(cmd.Path), out[max(0, len(out)-4000):])
 		}
 	})
+	t.Cleanup(stop)
+	return stop
 }
 
 // Eventually waits for something outside the test's control. Its limit only ends a hang.

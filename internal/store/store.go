@@ -48,18 +48,27 @@ type Store struct {
 	kinds    map[string]Kind
 }
 
-// Open connects and migrates.
-func Open(ctx context.Context, url string, clock *Clock, log *slog.Logger) (*Store, error) {
+// Address reads a database_url.
+func Address(url string) (pq.Config, error) {
 	config, err := pq.NewConfig(url)
 	if err != nil {
 		// The library's error would repeat the password.
-		return nil, errors.New("database_url is not a Postgres address; write it like postgres://user:password@host:5432/deputy")
+		return config, errors.New("database_url is not a Postgres address; write it like postgres://user:password@host:5432/deputy")
 	}
 	if !strings.Contains(url, "sslmode") && os.Getenv("PGSSLMODE") == "" {
 		config.SSLMode = pq.SSLModePrefer // as psql does
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = 5 * time.Second
+	}
+	return config, nil
+}
+
+// Open connects and migrates.
+func Open(ctx context.Context, url string, clock *Clock, log *slog.Logger) (*Store, error) {
+	config, err := Address(url)
+	if err != nil {
+		return nil, err
 	}
 	s := &Store{Clock: clock, Log: log, kinds: map[string]Kind{}}
 	if s.DB, err = pool(config, true, 16); err != nil {
@@ -88,11 +97,13 @@ func pool(config pq.Config, durable bool, size int) (*sqlx.DB, error) {
 	if config.Runtime == nil {
 		config.Runtime = map[string]string{}
 	}
+	config.BinaryParameters = true // one round trip for a query, not two
 	if !durable {
 		config.Runtime["synchronous_commit"] = "off"
 	}
 	// A paused replica must lose its row locks before it loses its leases.
 	config.Runtime["idle_in_transaction_session_timeout"] = "10s"
+	config.Runtime["tcp_user_timeout"] = "10s"
 	config.Runtime["timezone"] = "UTC"
 	connector, err := pq.NewConnectorConfig(config)
 	if err != nil {

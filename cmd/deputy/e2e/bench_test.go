@@ -19,12 +19,13 @@ func report(b *testing.B, name string, times []time.Duration, percentile int) {
 	b.ReportMetric(float64(times[(len(times)*percentile+99)/100-1].Microseconds())/1000, fmt.Sprintf("ms-p%d-%s", percentile, name))
 }
 
-func residentMB(b *testing.B, pid int) float64 {
+// memoryMB reads VmRSS, what a process holds now, or VmHWM, the most that it has held.
+func memoryMB(b testing.TB, pid int, field string) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		b.Skip("memory is read from /proc")
 	}
-	kb, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	kb, _ := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
 	return kb / 1024
 }
 
@@ -38,7 +39,7 @@ func BenchmarkLoop(b *testing.B) {
 	}
 	s.start(config)
 	time.Sleep(2 * time.Second)
-	idle, acted := residentMB(b, s.Process.Pid), make(chan time.Time, 1)
+	idle, acted := memoryMB(b, s.Process.Pid, "VmRSS"), make(chan time.Time, 1)
 	s.onAction.Store(new(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { acted <- time.Now() })))
 	var toThread, toAction []time.Duration
 	for i := range 200 {
@@ -68,7 +69,7 @@ func BenchmarkAcknowledge(b *testing.B) {
 			b.Run(name+"-"+string(via), func(b *testing.B) {
 				model := qwentest.New(b, qwentest.Options{Persona: func(qwentest.Request) qwentest.Turn { return qwentest.Turn{Hang: true} }})
 				c := fake(b, via)
-				s := newSite(b, c).start(fmt.Sprintf("database_url:\nmodel: {base_url: %q, name: %q, api_key: %q}\n", model.URL, model.Model, model.Key))
+				s := newSite(b, c).start("database_url:\n" + modelConfig(model))
 				for i := range 20 {
 					s.post("alert", fmt.Sprintf(`{"name":"Errors","service":"s%d"}`, i))
 				}

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/jmoiron/sqlx"
-
 	"deputy/internal/rig/chattest"
 	"deputy/internal/rig/pgtest"
 )
@@ -46,8 +44,7 @@ func TestAtMostOnce(t *testing.T) {
 			c, url := platforms["slack"](t, chattest.HTTP), pgtest.EmptyURL(t)
 			s := newSite(t, c)
 			s.start("database_url: " + url + s.services())
-			db := sqlx.MustOpen("postgres", url)
-			defer db.Close()
+			db := connect(t, url)
 			clicked, killed, victim := make(chan struct{}), make(chan struct{}), s.Replica
 			s.onAction.Store(new(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				s.onAction.Store(nil)

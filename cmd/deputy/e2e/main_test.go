@@ -3,13 +3,18 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/jmoiron/sqlx"
 
 	"deputy/fixtures/shop"
 	"deputy/internal/rig"
@@ -111,6 +116,29 @@ func (s *site) post(route, body string) {
 	}
 }
 
+func webhookRequest(ctx context.Context, url, body string) *http.Request {
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		panic(err)
+	}
+	req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}}
+	return req
+}
+
+func connect(t testing.TB, url string) *sqlx.DB {
+	db := sqlx.MustOpen("postgres", url)
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func count(t testing.TB, db *sqlx.DB, query string, args ...any) (n int) {
+	t.Helper()
+	if err := db.Get(&n, query, args...); err != nil {
+		t.Fatal(err)
+	}
+	return n
+}
+
 // await waits for a message that holds each text.
 func await(c chattest.Platform, texts ...string) chattest.Message {
 	c.Core().T.Helper()
@@ -145,4 +173,13 @@ func headlines(c chattest.Platform) (n int) {
 		}
 	}
 	return n
+}
+
+// reconfigure replaces some text in the configuration.
+func (s *site) reconfigure(old, with string) {
+	text, err := os.ReadFile(filepath.Join(s.Dir, "deputy.yaml"))
+	if err != nil || !strings.Contains(string(text), old) {
+		s.t.Fatalf("no %q in the configuration (%v)", old, err)
+	}
+	s.Write("deputy.yaml", strings.Replace(string(text), old, with, 1))
 }

@@ -37,6 +37,9 @@ type Server struct {
 	mu         sync.Mutex
 	serial     int
 	messages   []Message
+	index      map[string]int // of messages, by id
+	lossy      bool
+	throttled  int
 	faults     []Fault
 	violations []string
 	limits     map[string]*rate.Limiter
@@ -47,7 +50,7 @@ type Server struct {
 // Start serves a fake on loopback until the test ends. The test fails on any violation.
 func Start(t testing.TB, h http.Handler) *Server {
 	web := httptest.NewServer(h)
-	s := &Server{T: t, URL: web.URL}
+	s := &Server{T: t, URL: web.URL, index: map[string]int{}}
 	t.Cleanup(func() {
 		s.DropSockets()
 		web.CloseClientConnections()
@@ -92,13 +95,13 @@ func (s *Server) Messages() (all []Message) {
 }
 
 // Message returns one message, if it exists.
-func (s *Server) Message(id string) (Message, bool) {
-	for _, m := range s.Messages() {
-		if m.ID == id {
-			return m, true
-		}
+func (s *Server) Message(id string) (m Message, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i, found := s.index[id]; found {
+		return s.messages[i], true
 	}
-	return Message{}, false
+	return m, false
 }
 
 // Await waits for a message that matches.
@@ -113,17 +116,32 @@ func (s *Server) Await(what string, match func(Message) bool) (found Message) {
 // Put adds a message, or replaces the one with its id.
 func (s *Server) Put(m Message) {
 	s.locked(func() {
-		if i := slices.IndexFunc(s.messages, func(old Message) bool { return old.ID == m.ID }); i >= 0 {
+		if i, found := s.index[m.ID]; found {
 			s.messages[i] = m
 		} else {
-			s.messages = append(s.messages, m)
+			s.index[m.ID], s.messages = len(s.messages), append(s.messages, m)
 		}
 	})
 }
 
 // Delete removes a message, as a person might.
 func (s *Server) Delete(id string) {
-	s.locked(func() { s.messages = slices.DeleteFunc(s.messages, func(m Message) bool { return m.ID == id }) })
+	s.locked(func() {
+		s.messages = slices.DeleteFunc(s.messages, func(m Message) bool { return m.ID == id })
+		clear(s.index)
+		for i, m := range s.messages {
+			s.index[m.ID] = i
+		}
+	})
+}
+
+// Lossy lets a request go unacknowledged, for tests that kill and pause the bot. Call it first.
+func (s *Server) Lossy() { s.lossy = true }
+
+// Throttled counts the writes that EnforceRate refused.
+func (s *Server) Throttled() (n int) {
+	s.locked(func() { n = s.throttled })
+	return n
 }
 
 // Inject queues faults for the next posts and edits, one each.
@@ -144,6 +162,7 @@ func (s *Server) Write(w http.ResponseWriter, r *http.Request, channel string, b
 			}
 			if !s.limits[channel].Allow() {
 				fault = Throttle
+				s.throttled++
 			}
 		}
 	})
@@ -200,7 +219,7 @@ func (s *Server) NewAnswer() *Answer { return &Answer{t: s.T} }
 
 // Acked records the time that an acknowledgement took.
 func (s *Server) Acked(a *Answer, sent time.Time) {
-	if a.Ack = time.Since(sent); a.Ack > 3*time.Second {
+	if a.Ack = time.Since(sent); a.Ack > 3*time.Second && !s.lossy {
 		s.Violate("acknowledged after %s", a.Ack)
 	}
 }

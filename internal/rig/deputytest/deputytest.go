@@ -147,10 +147,8 @@ func (in *Install) Serve(addr string) *Replica {
 		}
 	})
 	rig.Eventually(in.T, "deputy serve", func() bool {
-		select {
-		case <-r.exited:
+		if !r.Running() {
 			in.T.Fatal("deputy serve exited")
-		default:
 		}
 		status, _ := r.Request(http.MethodGet, "/readyz", "", "")
 		return status == http.StatusOK
@@ -171,6 +169,16 @@ func (r *Replica) Stop() int {
 	defer time.AfterFunc(time.Minute, r.Kill).Stop()
 	<-r.exited
 	return r.state.ExitCode()
+}
+
+// Running reports whether the process is still there.
+func (r *Replica) Running() bool {
+	select {
+	case <-r.exited:
+		return false
+	default:
+		return true
+	}
 }
 
 // Kill is kill -9.

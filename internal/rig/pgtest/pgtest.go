@@ -64,17 +64,38 @@ func EmptyURL(t testing.TB) string { return create(t, "template0") }
 
 func create(t testing.TB, template string) string {
 	t.Helper()
-	if err := start(); errors.Is(err, localdb.ErrNoPostgres) {
-		rig.Skip(t, "%v", err)
-	} else if err != nil {
-		t.Fatal(err)
-	}
+	started(t, start())
 	name := fmt.Sprintf("test%d", counter.Add(1))
 	if _, err := admin.Exec("CREATE DATABASE " + name + " TEMPLATE " + template); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = admin.Exec("DROP DATABASE " + name + " WITH (FORCE)") })
 	return server.URL(name)
+}
+
+// Own starts a Postgres that the test may crash.
+func Own(t testing.TB) *localdb.Server {
+	return open(t, localdb.Options{Dir: t.TempDir(), Scratch: true})
+}
+
+// Durable starts a Postgres that waits for the disk, as benchmarks must.
+func Durable(t testing.TB) *localdb.Server { return open(t, localdb.Options{Dir: t.TempDir()}) }
+
+func open(t testing.TB, o localdb.Options) *localdb.Server {
+	t.Helper()
+	own, err := localdb.Open(t.Context(), o)
+	started(t, err)
+	t.Cleanup(func() { _ = own.Close() })
+	return own
+}
+
+func started(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, localdb.ErrNoPostgres) {
+		rig.Skip(t, "%v", err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // Store opens a replica's store on a database, until the test ends.

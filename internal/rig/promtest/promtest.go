@@ -42,7 +42,11 @@ type Rule struct {
 }
 
 // A Server is a running Prometheus or Alertmanager.
-type Server struct{ URL string }
+type Server struct {
+	URL string
+	// Stop ends it before the test does.
+	Stop func()
+}
 
 // object is a piece of configuration, written as JSON, which YAML readers take.
 type object = map[string]any
@@ -78,13 +82,17 @@ func Start(t testing.TB, o Options) *Server {
 }
 
 // StartAlertmanager runs an Alertmanager that posts every alert to the webhook at once, with the bearer token.
+// With no webhook it tells nobody.
 func StartAlertmanager(t testing.TB, webhook, token string) *Server {
 	t.Helper()
 	dir := t.TempDir()
-	hook := object{"url": webhook, "send_resolved": true, "http_config": object{"authorization": object{"credentials": token}}}
+	var hooks []object
+	if webhook != "" {
+		hooks = append(hooks, object{"url": webhook, "send_resolved": true, "http_config": object{"authorization": object{"credentials": token}}})
+	}
 	config := write(t, dir, "alertmanager.yml", object{
 		"route":     object{"receiver": "webhook", "group_by": []string{"alertname"}, "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1h"},
-		"receivers": []object{{"name": "webhook", "webhook_configs": []object{hook}}},
+		"receivers": []object{{"name": "webhook", "webhook_configs": hooks}},
 	})
 	return serve(t, rig.Program(t, "prometheus", "prometheus-alertmanager", "alertmanager"), "--config.file="+config,
 		"--storage.path="+dir, "--cluster.listen-address=")
@@ -107,8 +115,7 @@ func write(t testing.TB, dir, name string, content object) string {
 func serve(t testing.TB, program string, args ...string) *Server {
 	t.Helper()
 	addr := rig.FreeAddr(t)
-	rig.Start(t, exec.Command(program, append(args, "--web.listen-address="+addr)...))
-	s := &Server{URL: "http://" + addr}
+	s := &Server{URL: "http://" + addr, Stop: rig.Start(t, exec.Command(program, append(args, "--web.listen-address="+addr)...))}
 	rig.Eventually(t, fmt.Sprint(filepath.Base(program), " to be ready"), func() bool {
 		resp, err := http.Get(s.URL + "/-/ready")
 		if err != nil {
