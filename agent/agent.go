@@ -165,8 +165,8 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	// What an older version could not correlate gets another chance.
-	if _, err := a.DB.DB.ExecContext(ctx, `UPDATE inbox SET state = 'ready' WHERE state = 'parked'`); err != nil {
-		return err
+	if _, err := a.DB.DB.ExecContext(ctx, `UPDATE inbox SET state = 'ready' WHERE state = 'parked'`); err != nil && ctx.Err() == nil {
+		a.DB.Log.Warn("parked deliveries stay parked until the next start", "error", err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return a.DB.Work(ctx) })
@@ -180,10 +180,8 @@ func (a *Agent) Run(ctx context.Context) error {
 
 // Settle waits until everything received has been worked as far as it can be without time passing.
 func (a *Agent) Settle(ctx context.Context) error {
-	for _, kind := range []string{jobDetails, jobCorrelate} {
-		if err := a.DB.Wake(ctx, store.Job{Kind: kind}); err != nil {
-			return err
-		}
+	if err := a.DB.Wake(ctx, store.Job{Kind: jobDetails}, store.Job{Kind: jobCorrelate}); err != nil {
+		return err
 	}
 	return a.DB.Settle(ctx)
 }

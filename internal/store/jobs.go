@@ -59,10 +59,10 @@ func (s *Store) Handle(kinds ...Kind) {
 // Enqueue asks for a job when the transaction commits.
 func (tx *Tx) Enqueue(job Job) { tx.jobs = append(tx.jobs, job) }
 
-// Wake asks for a job that would run in time anyway, so the request need not be durable.
-func (s *Store) Wake(ctx context.Context, job Job) error {
+// Wake asks for jobs that would run in time anyway, so the request need not be durable.
+func (s *Store) Wake(ctx context.Context, jobs ...Job) error {
 	return s.transact(ctx, s.Quick, nil, func(tx *Tx) error {
-		tx.Enqueue(job)
+		tx.jobs = jobs
 		return nil
 	})
 }

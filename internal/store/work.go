@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -13,19 +12,15 @@ import (
 // Work runs jobs until ctx ends. Those in hand then get ten seconds to finish;
 // any that do not are cancelled and left for another replica.
 func (s *Store) Work(ctx context.Context) error {
-	for _, k := range s.kinds {
-		if k.Standing {
-			if err := s.Wake(ctx, Job{Kind: k.Name}); err != nil {
-				return fmt.Errorf("start %s: %w", k.Name, err)
-			}
-		}
-	}
-	lasting := context.WithoutCancel(ctx)
-	if err := s.river.Start(lasting); err != nil {
-		return fmt.Errorf("start jobs: %w", err)
-	}
+	lasting, started := context.WithoutCancel(ctx), false
 	for failing := false; ctx.Err() == nil; {
-		err := s.reconcile(ctx)
+		var err error
+		if started {
+			err = s.reconcile(ctx)
+		} else {
+			err = s.start(lasting)
+			started = err == nil
+		}
 		if err != nil && !failing && ctx.Err() == nil {
 			s.Log.Error("cannot read jobs from Postgres; trying on", "error", err)
 		}
@@ -44,6 +39,19 @@ func (s *Store) Work(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (s *Store) start(ctx context.Context) error {
+	var standing []Job
+	for _, k := range s.kinds {
+		if k.Standing {
+			standing = append(standing, Job{Kind: k.Name})
+		}
+	}
+	if err := s.Wake(ctx, standing...); err != nil {
+		return err
+	}
+	return s.river.Start(ctx)
 }
 
 // reconcile dispatches timers that have come due, jobs whose replica died, and
