@@ -103,7 +103,7 @@ func decode(ctx context.Context, name string, data []byte, readPDF PDFReader) (s
 	} else if _, valid, err := transform.Bytes(encoding.UTF8Validator, decoded); err != nil {
 		return "", incident.Invalid("Line %d is not UTF-8. Save the file as UTF-8.", bytes.Count(decoded[:valid], []byte("\n"))+1)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded)), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(decoded)), nil
 }
 
 var (

@@ -21,7 +21,7 @@ const sample = "---\nweight: 20\nalerts: DiskFull, Inodes\n---\n# Disk\n\nIt fil
 
 func TestAFileIsSplitAtHeadingsHoweverItWasSaved(t *testing.T) {
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
-	for _, saved := range []string{sample, "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"), "\n\n" + sample + "\n\n", wide} {
+	for _, saved := range []string{sample, "\ufeff" + strings.ReplaceAll(sample, "\n", "\r\n"), "\n\n" + sample + "\n\n", wide, strings.ReplaceAll(sample, " ", "\u00a0")} {
 		b, err := Parse(t.Context(), "a.MD", []byte(saved), nil)
 		must(t, err)
 		if len(b.Sections) != 3 || b.Title != "Disk" || b.Sections[1] != (Section{"Steps", "```sh\n# not a heading\n```"}) || b.Sections[2].Heading != "Later" ||

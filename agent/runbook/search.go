@@ -65,7 +65,20 @@ func Search(ctx context.Context, db *sqlx.DB, text string, limit int, near func(
 		}
 		hits = fuse(hits, similar)
 	}
+	if hits, err = namedFirst(ctx, db, text, hits); err != nil {
+		return nil, err
+	}
 	return results(ctx, db, hits[:min(len(hits), limit)], unique(stems))
+}
+
+// namedFirst leads with the runbooks that the whole text names. In one letter case, an alert's name has no words to search by.
+func namedFirst(ctx context.Context, q sqlx.QueryerContext, text string, hits []hit) ([]hit, error) {
+	var named []hit
+	err := sqlx.SelectContext(ctx, q, &named, `SELECT id, -1 AS position, $2::float8 AS score FROM runbooks WHERE keys && $1::text[] ORDER BY name LIMIT 3`,
+		Keys(text), 1+cmp.Or(hits...).Score)
+	return append(named, slices.DeleteFunc(hits, func(h hit) bool {
+		return slices.ContainsFunc(named, func(n hit) bool { return n.ID == h.ID })
+	})...), err
 }
 
 // fused is how many of each ranking are joined.

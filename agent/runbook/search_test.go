@@ -96,7 +96,7 @@ func TestSearchFindsTheSectionAndForgetsWhatWasReplaced(t *testing.T) {
 		t.Fatalf("found %+v", found)
 	}
 	put(t, db, "DiskFull.md", "Add a volume.")
-	for text, want := range map[string]string{"journals": "", "the": "", "?": "", "disk": "DiskFull.md", "缓存": "cache.md"} {
+	for text, want := range map[string]string{"journals": "", "the": "", "?": "", "disk": "DiskFull.md", "DISKFULL": "DiskFull.md", "disk full": "DiskFull.md", "缓存": "cache.md"} {
 		if got := strings.Join(names(t, db, text, nil), " "); got != want {
 			t.Errorf("%q finds %q, want %q", text, got, want)
 		}

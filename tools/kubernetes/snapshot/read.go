@@ -12,8 +12,10 @@ import (
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 var errNotAList = errors.New(`expected what "kubectl get -o json" prints: an object with a list of "items"`)
@@ -112,7 +114,11 @@ func (r *reader) itemsOf(listKind string) error {
 		r.snapshot.Listed(name)
 		r.objects = append(r.objects, object)
 		r.work.Go(func() error {
-			if err := json.Unmarshal(raw, object); err != nil {
+			err := json.Unmarshal(raw, object)
+			if namespace := object.(metav1.Object).GetNamespace(); namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+				err = fmt.Errorf("no namespace can be named %q", namespace)
+			}
+			if err != nil {
 				return fmt.Errorf("item %d (%s %s): %w", n, name, gjson.GetBytes(raw, "metadata.name").Str, err)
 			}
 			Slim(object)

@@ -25,7 +25,8 @@ func TestRead(t *testing.T) {
 		"apiVersion: v1":    "kubectl get -o json",
 		`{"kind": "Pod"}`:   "kubectl get -o json",
 		`{"items": [` + pod: "ends early",
-		`{"items": [{}]}`:   `item 1 has no "kind"`,
+		`{"items": [{"kind": "Pod", "metadata": {"namespace": "Shop "}}]}`: `no namespace can be named "Shop "`,
+		`{"items": [{}]}`: `item 1 has no "kind"`,
 		`{"items": [{"kind": "Pod", "metadata": {"name": "a"}, "spec": 1}]}`: "item 1 (Pod a)",
 	} {
 		s, err := snapshot.Read(strings.NewReader(text), now)
