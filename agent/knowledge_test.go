@@ -34,10 +34,10 @@ func lessons(w *bottest.World) []memory.Lesson {
 }
 
 // again has the shop break afresh, long after the last incident.
-func again(w *bottest.World, last incident.Alert) incident.Alert {
+func again(w *bottest.World, last incident.Alert) {
 	w.Fire(w.Cleared(last))
 	w.Clock.Advance(48 * time.Hour)
-	return w.Break()
+	w.Break()
 }
 
 func TestAnAlertCitesItsRunbookAndNoOther(t *testing.T) {

@@ -111,7 +111,7 @@ var (
 	checksKey   = regexp.MustCompile(`(?im)^[ \t]*checks[ \t]*:`)
 )
 
-// cutFrontMatter ignores the keys of other tools, such as a site generator's, but is strict about checks.
+// cutFrontMatter ignores the keys of other tools, such as a site generator's, but is strict about checks and alerts.
 func (b *Book) cutFrontMatter(content string) (string, error) {
 	start := content[:min(len(content), maxFrontMatter)]
 	m := frontMatter.FindStringSubmatch(start)
@@ -130,10 +130,10 @@ func (b *Book) cutFrontMatter(content string) (string, error) {
 	decoder.KnownFields(true)
 	err := decoder.Decode(&front)
 	switch wanted := checksKey.MatchString(m[1]); {
-	case err != nil && wanted:
+	case err != nil && (wanted || strings.Contains("\n"+m[1], "\nalerts:")):
 		return "", incident.Invalid("Its front matter is wrong: %s", oneLine(err.Error()))
 	case err != nil:
-		return content, nil // a rule above the first paragraph
+		return content, nil //nolint:nilerr // it is a rule above the first paragraph
 	case wanted && front.Checks == nil:
 		return "", incident.Invalid("Its checks are empty or misplaced. Write checks: in lower case, at the start of a line.")
 	}

@@ -55,7 +55,7 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 	checks := func(yaml string) string { return "---\nchecks:\n  " + yaml + "\n---\ntext" }
 	for content, want := range map[string]string{
 		strings.Repeat("a", MaxSize+1): "over 10 MiB", "PK\x03\x04\x00": "not text", " \n": "no text", "a\ncaf\xe9 b": "Line 2 is not UTF-8", strings.Repeat("# a\n", 2*maxHeadings): "100,000 headings", "---\nchecks:\n  when: x\n": "no closing",
-		checks("finding: []"): "line 3", checks("findings: [{if: '1 +', service: s, cause: c}]"): "finding 1",
+		checks("finding: []"): "line 3", "---\ntitle: a: b\nalerts: X\n---\ntext": "front matter is wrong", checks("findings: [{if: '1 +', service: s, cause: c}]"): "finding 1",
 		checks("findings: [{if: 'true', service: s, cause: c, action: a, with: {id: text}}]"):  "undeclared reference to 'text'",
 		checks("findings: [{if: 'true', service: s, cause: c, action: a, verify: {read: r}}]"): `no read called "r"`,
 	} {

@@ -23,7 +23,7 @@ func TestProbes(t *testing.T) {
 		case "/hung":
 			<-r.Context().Done()
 		default:
-			w.Write([]byte("all ok"))
+			_, _ = w.Write([]byte("all ok"))
 		}
 	}))
 	defer server.Close()

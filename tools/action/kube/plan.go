@@ -51,7 +51,7 @@ func (d *Driver) Plan(ctx context.Context, r action.Request) (incident.Plan, err
 	if err != nil {
 		return incident.Plan{}, err
 	}
-	target, now := g.Ref.String(), observed(g.Workload)
+	target, now := g.String(), observed(g.Workload)
 	for _, earlier := range r.Earlier {
 		if earlier.Driver != d.Driver() || earlier.Target != target {
 			continue

@@ -21,7 +21,8 @@ func (c *cluster) containerFault(a *app, p *corev1.Pod) (worst fault) {
 				continue
 			}
 			f := c.waitFault(a, p, &specs[i], status)
-			if f.what == "" && !(status.State.Terminated != nil && status.State.Terminated.ExitCode == 0 && (role != "" || p.Spec.RestartPolicy != corev1.RestartPolicyAlways && a.job != nil)) {
+			meantToEnd := role != "" || p.Spec.RestartPolicy != corev1.RestartPolicyAlways && a.job != nil
+			if done := meantToEnd && status.State.Terminated != nil && status.State.Terminated.ExitCode == 0; f.what == "" && !done {
 				f = c.exitFault(a, p, &specs[i], status)
 			}
 			if f.weight < possible && status.State.Running != nil && !status.Ready {

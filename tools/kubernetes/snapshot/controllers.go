@@ -80,9 +80,9 @@ func (c *cluster) checkIdleController(a *app) {
 
 // checkEmpty judges a workload that wants no pods. Many are parked on purpose, so it matters only if something misses it.
 func (c *cluster) checkEmpty(a *app) {
-	f := fault{what: "it is scaled to zero", detail: a.Ref.String() + " has replicas: 0", mend: incident.Scale}
+	f := fault{what: "it is scaled to zero", detail: a.String() + " has replicas: 0", mend: incident.Scale}
 	if a.Kind == "DaemonSet" {
-		f = fault{what: "it fits no node", detail: "no node matches the selector and tolerations of " + a.Ref.String(), inTemplate: true}
+		f = fault{what: "it fits no node", detail: "no node matches the selector and tolerations of " + a.String(), inTemplate: true}
 	}
 	down, scaled := lastScaleDown(&a.Workload, a.history, c.eventsOf[a.Ref])
 	if scaled {

@@ -59,8 +59,7 @@ func (c *cluster) checkDelivery(s *front) {
 			}
 		}
 	}
-	if endpoints := find(c.endpoints, s.Namespace, s.Name); endpoints != nil && longest > 6*prompt &&
-		!slices.ContainsFunc(endpoints.Subsets, func(set corev1.EndpointSubset) bool { return len(set.Addresses) > 0 }) {
+	if e := find(c.endpoints, s.Namespace, s.Name); e != nil && longest > 6*prompt && !anyReady(e) {
 		c.blameControlPlane("kube-controller-manager", fault{what: "the controller manager is not acting", weight: strong, since: c.At.Add(-longest),
 			detail: "the Service " + s.Name + " has ready pods and no endpoints"}, a)
 	}
@@ -76,6 +75,15 @@ func (c *cluster) checkDelivery(s *front) {
 				detail: fmt.Sprintf("internalTrafficPolicy is Local, and %s runs on %s", caller.service, caller.pods[i].Spec.NodeName)}, caller)
 		}
 	}
+}
+
+func anyReady(e *endpoints) bool {
+	for _, subset := range e.Subsets {
+		if len(subset.Addresses) > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // checkHostAliases finds a Service's name that the pod's hosts file sends somewhere else.

@@ -25,6 +25,9 @@ import (
 // Source is what evidence calls this source.
 const Source = "kubernetes"
 
+// Every cluster still serves Endpoints, and kubectl's usual listings have no EndpointSlices.
+type endpoints = corev1.Endpoints //nolint:staticcheck // see above
+
 // A Snapshot is a cluster's objects at one moment. The zero value is empty.
 type Snapshot struct {
 	At time.Time
@@ -43,7 +46,7 @@ type Snapshot struct {
 	revisions   []*appsv1.ControllerRevision
 	jobs        []*batchv1.Job
 	services    []*corev1.Service
-	endpoints   []*corev1.Endpoints
+	endpoints   []*endpoints
 	events      []*corev1.Event
 	nodes       []*corev1.Node
 	claims      []*corev1.PersistentVolumeClaim
@@ -81,7 +84,7 @@ func (s *Snapshot) Add(object runtime.Object) {
 		s.jobs = append(s.jobs, o)
 	case *corev1.Service:
 		s.services = append(s.services, o)
-	case *corev1.Endpoints:
+	case *endpoints:
 		s.endpoints = append(s.endpoints, o)
 	case *corev1.Event:
 		s.events = append(s.events, o)
