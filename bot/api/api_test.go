@@ -126,7 +126,7 @@ func TestBadRequestsNameTheField(t *testing.T) {
 		{"POST /api/incidents", `{"text":"a\u0000b"}`, 201, "title"},
 		{"POST /api/incidents", strings.Repeat("[", 101), 400, "100 deep"},
 		{"POST /api/incidents", `{"text":"` + strings.Repeat("x", 1<<20) + `"}`, 413, "1 MiB"},
-		{"PUT /api/runbooks/a.exe", "x", 400, "Markdown"},
+		{"PUT /api/runbooks/a.exe", "MZ\x00", 400, "Markdown"},
 		{"POST /api/tools/log_search", `{"text":"x"}`, 400, "service"},
 		{"POST /api/tools/log_search", ``, 400, "service"},
 		{"POST /api/tools/log_search?env=mars", `{"service":"x"}`, 404, "mars"},

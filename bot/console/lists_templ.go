@@ -168,7 +168,7 @@ func dashboardPage(v *visit, o overview) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-			templ_7745c5c3_Err = tile("Cost", fmt.Sprintf("%.2f", o.Cost), "at the model's prices").Render(ctx, templ_7745c5c3_Buffer)
+			templ_7745c5c3_Err = tile("Cost", money(o.Cost), "at the model's prices").Render(ctx, templ_7745c5c3_Buffer)
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}

@@ -49,6 +49,14 @@ func share(part, whole int) string {
 	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(whole))
 }
 
+// money has no currency, since the prices are the operator's. A call costs a fraction of a cent.
+func money(cost float64) string {
+	if cost > 0 && cost < 1 {
+		return fmt.Sprintf("%.4f", cost)
+	}
+	return fmt.Sprintf("%.2f", cost)
+}
+
 func grouped[N int | int64](n N) string { return message.NewPrinter(language.English).Sprint(n) }
 
 func joined(parts ...string) string {
@@ -116,5 +124,5 @@ func price(e incident.Event) string {
 	if e.Kind != incident.EventModelCall || json.Unmarshal(e.Data, &call) != nil || call.Cost == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" It cost %.4f.", call.Cost)
+	return " It cost " + money(call.Cost) + "."
 }

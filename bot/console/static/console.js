@@ -108,6 +108,5 @@ document.addEventListener("visibilitychange", refresh);
 
 remember();
 markTarget()?.scrollIntoView();
-document.querySelector(".top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 notify(...byId("notice").childNodes);
 setTimeout(keepFresh, 2000);
