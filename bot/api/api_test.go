@@ -131,7 +131,7 @@ func TestBadRequestsNameTheField(t *testing.T) {
 		{"POST /api/tools/log_search", ``, 400, "service"},
 		{"POST /api/tools/log_search?env=mars", `{"service":"x"}`, 404, "mars"},
 		{"POST /api/tools/shell", `{}`, 404, "shell"},
-		{"POST /api/incidents/1/proposals", `{"service":"checkout","action":"explode"}`, 400, "explode"},
+		{"POST /api/incidents/1/proposals", `{"service":"checkout","action":"explode"}`, 404, "explode"},
 	} {
 		if a := s.Call(dana, c.line, c.body); a.Status != c.status || !strings.Contains(a.Body, c.names) {
 			t.Errorf("%s %.40s: want %d and %q, got %d: %.300s", c.line, c.body, c.status, c.names, a.Status, a.Body)

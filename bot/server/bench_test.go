@@ -60,8 +60,12 @@ var reads = []string{
 	`list_incidents {}`, `list_incidents {"service":"rare"}`, `get_incident {"incident":LAST}`,
 }
 
-// arguments are those of each tool of the registry.
-var arguments = map[string]string{"search_knowledge": `{"query":"errors after a deploy"}`}
+// arguments are for the registry's tools that want more than a service.
+var arguments = map[string]string{
+	"search_knowledge":      `{"text":"errors after a deploy"}`,
+	"policy_check":          `{"service":"checkout","action":"restart","incident":LAST}`,
+	"remediation_simulator": `{"service":"checkout","action":"restart","incident":LAST}`,
+}
 
 // BenchmarkReads times every list, page and MCP tool over HTTP, one request at a time. Use -benchtime 100x.
 func BenchmarkReads(b *testing.B) {
