@@ -79,10 +79,11 @@ func (s *Store) Kinds() pq.StringArray { return slices.Collect(maps.Keys(s.kinds
 // Settle waits until no job is running or due. Work must be running.
 func (s *Store) Settle(ctx context.Context) error {
 	for wait := time.Millisecond; ; wait = min(wait+time.Millisecond, 10*time.Millisecond) {
+		// A job that was asked for after the clock was read is not due by it, but it is dispatched.
 		var jobs struct{ Busy, Unsent int }
 		err := s.Quick.GetContext(ctx, &jobs, `
 			SELECT count(*) AS busy, count(*) FILTER (WHERE lease_until IS NULL AND dispatched_at IS NULL) AS unsent
-			FROM work WHERE kind = ANY($2) AND (lease_until IS NOT NULL OR due_at <= $1)`, s.Now(), s.Kinds())
+			FROM work WHERE kind = ANY($2) AND (lease_until IS NOT NULL OR dispatched_at IS NOT NULL OR due_at <= $1)`, s.Now(), s.Kinds())
 		if err == nil && jobs.Unsent > 0 {
 			err = s.reconcile(ctx)
 		}
