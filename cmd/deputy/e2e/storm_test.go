@@ -109,8 +109,9 @@ func BenchmarkIntake(b *testing.B) {
 	}
 }
 
-// outage is the configuration of 50 services that call one database, and the service of an alert among them.
-func outage() (config string, service func(n int) string) {
+// outage is the configuration of 50 services that call one dead database, and the service of an alert among them.
+func outage(b *testing.B) (config string, service func(n int) string) {
+	config = fmt.Sprintf("  db: {probe: %s/health/db}\n", newFleet(b, 0).URL)
 	for i := range 50 {
 		config += fmt.Sprintf("  app%d: {depends_on: [db]}\n", i)
 	}
@@ -122,7 +123,7 @@ func BenchmarkStorm(b *testing.B) {
 	c := platforms["slack"](b, chattest.Socket)
 	c.Core().EnforceRate()
 	s := newSite(b, c)
-	services, service := outage()
+	services, service := outage(b)
 	db, began := s.durable("services:\n"+services), time.Now()
 	flood(b, s.URL+"/webhooks/alertmanager", 10_000, func(n int) string { return alertGroup(n, 1, service) })
 	drain(b, db)
@@ -140,7 +141,7 @@ func BenchmarkStorm(b *testing.B) {
 func BenchmarkClickInStorm(b *testing.B) {
 	c, f := platforms["slack"](b, chattest.Socket), newFleet(b, 100)
 	s := newSite(b, c)
-	services, service := outage()
+	services, service := outage(b)
 	db := s.durable("policy: {high_risk_quorum: 1}" + f.services(1) + services)
 	var cards []chattest.Message
 	for i := range f.size {
@@ -215,7 +216,7 @@ func BenchmarkOverhead(b *testing.B) {
 // BenchmarkSoak keeps a storm up for ten minutes: every five seconds 10,000 alerts, a tenth of them new.
 func BenchmarkSoak(b *testing.B) {
 	s := newSite(b, platforms["slack"](b, chattest.Socket))
-	services, service := outage()
+	services, service := outage(b)
 	db := s.durable("services:\n" + services)
 	var resident []float64
 	tick := time.NewTicker(5 * time.Second)

@@ -82,16 +82,18 @@ func Start(t testing.TB, o Options) *Server {
 }
 
 // StartAlertmanager runs an Alertmanager that posts every alert to the webhook at once, with the bearer token.
-// With no webhook it tells nobody.
+// With no webhook it only takes alerts in.
 func StartAlertmanager(t testing.TB, webhook, token string) *Server {
 	t.Helper()
 	dir := t.TempDir()
 	var hooks []object
+	wait := "1h"
 	if webhook != "" {
+		wait = "0s"
 		hooks = append(hooks, object{"url": webhook, "send_resolved": true, "http_config": object{"authorization": object{"credentials": token}}})
 	}
 	config := write(t, dir, "alertmanager.yml", object{
-		"route":     object{"receiver": "webhook", "group_by": []string{"alertname"}, "group_wait": "0s", "group_interval": "1s", "repeat_interval": "1h"},
+		"route":     object{"receiver": "webhook", "group_by": []string{"alertname"}, "group_wait": wait, "group_interval": "1s", "repeat_interval": "1h"},
 		"receivers": []object{{"name": "webhook", "webhook_configs": hooks}},
 	})
 	return serve(t, rig.Program(t, "prometheus", "prometheus-alertmanager", "alertmanager"), "--config.file="+config,
