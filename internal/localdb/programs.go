@@ -26,7 +26,7 @@ func Programs(major string) (string, error) {
 	}
 	for _, pattern := range []string{
 		"/usr/lib/postgresql/*/bin", "/usr/pgsql-*/bin", "/usr/libexec/postgresql*", "/opt/homebrew/opt/postgresql*/bin",
-		"/usr/local/opt/postgresql*/bin", "/Applications/Postgres.app/Contents/Versions/*/bin",
+		"/usr/local/opt/postgresql*/bin", "/Applications/Postgres.app/Contents/Versions/*/bin", filepath.Join(cacheDir(), "postgresql-*", "*", "bin"),
 	} {
 		found, _ := filepath.Glob(pattern)
 		slices.Reverse(found) // newest first

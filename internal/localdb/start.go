@@ -88,7 +88,7 @@ func (s *Server) start(ctx context.Context) error {
 	version, _ := os.ReadFile(s.path("postgres", "data", "PG_VERSION"))
 	bin := s.opts.Bin
 	if bin == "" {
-		if bin, err = Programs(strings.TrimSpace(string(version))); err != nil {
+		if bin, err = obtain(ctx, strings.TrimSpace(string(version))); err != nil {
 			return err
 		}
 	}
