@@ -54,6 +54,7 @@ type Parts struct {
 	Embedder  model.Embedder
 	// ReadPDF is a part because its library is large. Without it, a PDF is refused.
 	ReadPDF runbook.PDFReader
+	Drill   Drill
 }
 
 // An Agent runs the workflow on one replica.
@@ -63,6 +64,7 @@ type Agent struct {
 	Zone   *time.Location
 
 	inbox    *inbox
+	drill    *Environment
 	ignore   []matchers
 	watchers []string
 	// programs are compiled checks, by digest; refusedBooks, the digest of each synced file that was refused.
@@ -104,9 +106,13 @@ func New(p Parts) (*Agent, error) {
 		return nil, err
 	}
 	for _, env := range p.Environments {
-		if err := a.prepare(env); err != nil {
+		env.Name = incident.EnvName(env.Name)
+		if err := a.prepare(env, p.Publisher); err != nil {
 			return nil, fmt.Errorf("environment %s: %w", env.Name, err)
 		}
+	}
+	if err := a.prepareDrill(); err != nil {
+		return nil, fmt.Errorf("the drill: %w", err)
 	}
 	p.DB.Handle(
 		audit.Sealer(p.DB),

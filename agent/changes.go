@@ -16,13 +16,17 @@ import (
 const changeWindow = 6 * time.Hour
 
 func (a *Agent) storeChanges(ctx context.Context, tx *store.Tx, changes []incident.Change) error {
-	if len(changes) == 0 {
-		return nil
-	}
 	for i := range changes {
 		c := &changes[i]
 		env := a.Environment(c.Env)
 		c.Env, c.Service, c.At = env.Name, env.Service(c.Service), cmp.Or(c.At, tx.Now)
+	}
+	return insertChanges(ctx, tx, changes)
+}
+
+func insertChanges(ctx context.Context, tx *store.Tx, changes []incident.Change) error {
+	if len(changes) == 0 {
+		return nil
 	}
 	fresh, err := store.SelectJSON[incident.Change](ctx, tx, `
 		INSERT INTO changes

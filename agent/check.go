@@ -60,7 +60,7 @@ func (a *Agent) program(book runbook.Checked) (*runbook.Program, error) {
 // check runs the checks that apply. They act for nobody, so a tool that is limited by role is closed to them.
 func (a *Agent) check(ctx context.Context, env *Environment, facts *Facts) error {
 	books, err := runbook.WithChecks(ctx, a.DB.DB)
-	if err != nil || len(books) == 0 || !env.known {
+	if err != nil || len(books) == 0 || !env.known || env == a.drill {
 		return err
 	}
 	c := &facts.Case

@@ -142,7 +142,7 @@ func (e *edit) follow(ctx context.Context, found conclusion) error {
 	switch {
 	case found.terms == nil:
 		e.escalate(found.why, e.inc.Kind == incident.KindAlert && !found.Settled && e.env.known)
-	case e.agent.Policy.ReadOnly:
+	case e.agent.Policy.ReadOnlyIn(e.inc.Env):
 		e.escalate("Deputy is read-only. It would propose: "+found.terms.Plan.String()+".", e.inc.Kind == incident.KindAlert)
 	default:
 		_, err = e.propose(ctx, *found.terms, 0)
@@ -156,7 +156,7 @@ func (a *Agent) offerNext(ctx context.Context, id incident.ID) error {
 	if err != nil || look == nil {
 		return err // with no look yet, the investigation is still to come
 	}
-	found, err := a.byRules(ctx, a.Environment(look.Facts.Case.Incident.Env), &look.Facts)
+	found, err := a.byRules(ctx, a.EnvironmentOf(look.Facts.Case.Incident.Env), &look.Facts)
 	if err != nil {
 		return err
 	}

@@ -132,7 +132,7 @@ func (a *Agent) answer(ctx context.Context, id incident.ID) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	env := a.Environment(inc.Env)
+	env := a.EnvironmentOf(inc.Env)
 	c := diagnose.Case{Scope: a.scopeOf(env, inc, nil)}
 	if look, err := lastLook(ctx, a.DB.DB, id); err != nil {
 		return time.Time{}, err

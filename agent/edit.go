@@ -47,7 +47,7 @@ func (a *Agent) lock(ctx context.Context, tx *store.Tx, id incident.ID) (*edit, 
 		return nil, err
 	}
 	tx.Now = a.DB.Now() // the wait for the lock may have been long
-	return &edit{Tx: tx, agent: a, inc: inc, env: a.Environment(inc.Env), trace: tx.Trace}, nil
+	return &edit{Tx: tx, agent: a, inc: inc, env: a.EnvironmentOf(inc.Env), trace: tx.Trace}, nil
 }
 
 func (a *Agent) editIn(ctx context.Context, tx *store.Tx, id incident.ID, by policy.Person, fn func(*edit) error) error {
@@ -116,7 +116,7 @@ func (a *Agent) create(ctx context.Context, tx *store.Tx, inc incident.Incident,
 	if err != nil {
 		return nil, fmt.Errorf("open an incident: %w", err)
 	}
-	e := &edit{Tx: tx, agent: a, inc: inc, env: a.Environment(inc.Env), by: by, trace: tx.Trace}
+	e := &edit{Tx: tx, agent: a, inc: inc, env: a.EnvironmentOf(inc.Env), by: by, trace: tx.Trace}
 	e.record(incident.EventOpened, fmt.Sprintf("%s opened %s in %s: %s", e.who(), inc.ID, inc.Env, inc.Title), inc)
 	e.enqueue(jobInvestigate)
 	e.enqueueAt(jobWatch, tx.Now.Add(a.Intake.Silence))

@@ -53,8 +53,8 @@ type Environment struct {
 	graph    atomic.Pointer[graph]
 }
 
-func (a *Agent) prepare(env *Environment) (err error) {
-	env.known, env.Name, env.names = true, incident.EnvName(env.Name), map[string]string{}
+func (a *Agent) prepare(env *Environment, publisher *action.Publisher) (err error) {
+	env.known, env.names = true, map[string]string{}
 	configs := action.Configs{}
 	for _, name := range slices.Sorted(maps.Keys(env.Services)) {
 		configs[name] = env.Services[name].Actions
@@ -67,8 +67,8 @@ func (a *Agent) prepare(env *Environment) (err error) {
 		}
 	}
 	drivers := slices.Clone(env.Drivers)
-	if a.Publisher != nil {
-		drivers = append(drivers, a.Publisher)
+	if publisher != nil {
+		drivers = append(drivers, publisher)
 	}
 	if env.actions, err = action.NewCatalog(env.Name, configs, drivers...); err != nil {
 		return err
@@ -86,6 +86,10 @@ func (a *Agent) Environment(name string) *Environment {
 			return env
 		}
 	}
+	return unknownEnvironment(name)
+}
+
+func unknownEnvironment(name string) *Environment {
 	env := &Environment{Name: name, actions: new(action.Catalog), registry: new(tools.Registry)}
 	env.graph.Store(newGraph(nil))
 	return env

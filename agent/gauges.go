@@ -24,8 +24,8 @@ type Gauges struct {
 func (a *Agent) Gauges(ctx context.Context) (g Gauges, err error) {
 	err = a.DB.Quick.GetContext(ctx, &store.JSON[*Gauges]{V: &g}, `
 		SELECT json_build_object(
-			'open', (SELECT json_object_agg(state, n) FROM (SELECT state, count(*) AS n FROM incidents WHERE state <> 'resolved' GROUP BY 1) s),
-			'pending', (SELECT count(*) FROM proposals WHERE state = 'pending'),
+			'open', (SELECT json_object_agg(state, n) FROM (SELECT state, count(*) AS n FROM incidents WHERE state <> 'resolved' AND NOT drill GROUP BY 1) s),
+			'pending', (SELECT count(*) FROM proposals WHERE state = 'pending' AND `+notDrill+`),
 			'inbox', (SELECT count(*) FROM inbox WHERE state <> 'parked'),
 			'parked', (SELECT count(*) FROM inbox WHERE state = 'parked'),
 			'unsealed', (SELECT count(*) FROM unsealed),

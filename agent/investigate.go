@@ -37,7 +37,7 @@ func (a *Agent) investigate(ctx context.Context, id incident.ID) error {
 	if err != nil || !inc.Open() {
 		return err
 	}
-	env := a.Environment(inc.Env)
+	env := a.EnvironmentOf(inc.Env)
 	facts, seen, err := a.gather(ctx, env, inc)
 	if err != nil {
 		return err

@@ -98,7 +98,7 @@ func (a *Agent) Edges(ctx context.Context, actor policy.Actor, id incident.ID) (
 // statsSample bounds the work of Stats, however long the history.
 const statsSample = 1000
 
-// Stats say how Deputy is doing. Drills and merged incidents are left out of the times and the marks.
+// Stats say how Deputy is doing. Drills are left out, and merged incidents are left out of the times and the marks.
 type Stats struct {
 	Open    int `json:"open" doc:"Incidents that are open now"`
 	Pending int `json:"pending" doc:"Proposals that wait for a decision now"`
@@ -126,17 +126,17 @@ func (a *Agent) Stats(ctx context.Context, actor policy.Actor, days int) (s Stat
 	}
 	err = a.DB.DB.GetContext(ctx, &store.JSON[*Stats]{V: &s}, `
 		WITH recent AS (
-			SELECT * FROM (SELECT id, outcome, drill, opened_at, started_at, resolved_at FROM incidents ORDER BY id DESC LIMIT $2) i WHERE opened_at >= $1),
+			SELECT * FROM (SELECT id, outcome, opened_at, started_at, resolved_at FROM incidents WHERE NOT drill ORDER BY id DESC LIMIT $2) i WHERE opened_at >= $1),
 		counted AS (
 			SELECT outcome, extract(epoch FROM resolved_at - started_at)::float8 AS lasted, l.*
 			FROM recent, LATERAL (
 				SELECT extract(epoch FROM min(at) FILTER (WHERE at >= started_at AND diagnosis->>'service' <> '') - started_at)::float8 AS named,
 					count(*) FILTER (WHERE feedback = 'right') AS rights, count(*) FILTER (WHERE feedback = 'wrong') AS wrongs
 				FROM looks WHERE incident_id = recent.id) l
-			WHERE NOT drill AND outcome <> 'merged')
+			WHERE outcome <> 'merged')
 		SELECT to_json(s) FROM (SELECT * FROM
-			(SELECT count(*) AS open FROM incidents WHERE state <> 'resolved') o,
-			(SELECT count(*) AS pending FROM proposals WHERE state = 'pending') p,
+			(SELECT count(*) AS open FROM incidents WHERE state <> 'resolved' AND NOT drill) o,
+			(SELECT count(*) AS pending FROM proposals WHERE state = 'pending' AND `+notDrill+`) p,
 			(SELECT CASE WHEN count(*) = $2 THEN min(opened_at) ELSE $1 END AS since FROM recent) r,
 			(SELECT count(*) AS incidents, count(named) AS diagnosed, count(lasted) AS resolved, count(*) FILTER (WHERE outcome = 'recovered') AS recovered,
 				percentile_cont(0.5) WITHIN GROUP (ORDER BY named) AS median_seconds_to_diagnose,
@@ -144,7 +144,7 @@ func (a *Agent) Stats(ctx context.Context, actor policy.Actor, days int) (s Stat
 				percentile_cont(0.5) WITHIN GROUP (ORDER BY lasted) AS median_seconds_to_resolve,
 				sum(rights) AS marked_right, sum(wrongs) AS marked_wrong FROM counted) c,
 			(SELECT count(*) AS model_calls, sum(input_tokens + output_tokens) AS tokens, sum(cost) AS cost
-				FROM model_calls WHERE incident_id >= (SELECT min(id) FROM recent)) m) s`,
+				FROM model_calls WHERE incident_id >= (SELECT min(id) FROM recent) AND `+notDrill+`) m) s`,
 		a.DB.Now().AddDate(0, 0, -days), statsSample)
 	return s, err
 }

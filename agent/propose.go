@@ -57,7 +57,7 @@ func (a *Agent) draw(ctx context.Context, env *Environment, facts policy.Facts, 
 	facts.Env = env.Name
 	facts.Dependents = len(newGraph(slices.Concat(edges, env.graph.Load().edges)).dependents(facts.Plan.Services()...))
 	t.Facts = facts
-	if t.Needs, err = a.Policy.Evaluate(facts, a.DB.Now()); err != nil || a.Policy.ReadOnly {
+	if t.Needs, err = a.Policy.Evaluate(facts, a.DB.Now()); err != nil || a.Policy.ReadOnlyIn(env.Name) {
 		return t, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, tools.Timeout)
@@ -105,7 +105,7 @@ func (a *Agent) Propose(ctx context.Context, actor policy.Actor, id incident.ID,
 	if err != nil {
 		return nil, err
 	}
-	env := a.Environment(inc.Env)
+	env := a.EnvironmentOf(inc.Env)
 	facts, err := a.planChoice(ctx, env, inc, choice)
 	if err != nil {
 		return nil, err
@@ -133,7 +133,7 @@ func (a *Agent) planChoice(ctx context.Context, env *Environment, inc incident.I
 
 // request proposes a plan for a person. If askedBy is not 0, that person asked first and stays the one who may not approve.
 func (a *Agent) request(ctx context.Context, actor policy.Actor, inc incident.Incident, what string, facts policy.Facts, askedBy int64) (p *Proposal, err error) {
-	terms, drawn := a.draw(ctx, a.Environment(inc.Env), facts, nil)
+	terms, drawn := a.draw(ctx, a.EnvironmentOf(inc.Env), facts, nil)
 	err = a.respond(ctx, actor, inc.ID, what, func(e *edit) error {
 		if drawn != nil {
 			return drawn // here, so that the refusal is logged
@@ -202,7 +202,7 @@ func (a *Agent) Offers(ctx context.Context, actor policy.Actor, id incident.ID, 
 	if err != nil {
 		return nil, err
 	}
-	env := a.Environment(inc.Env)
+	env := a.EnvironmentOf(inc.Env)
 	services := []string{env.Service(service)}
 	if service == "" {
 		services = distinct(slices.Concat(a.scopeOf(env, inc, nil).Services, env.ServiceNames()), 25)

@@ -64,7 +64,7 @@ func (a *Agent) byModel(ctx context.Context, look *fullLook) (conclusion, error)
 	case over != nil:
 		return conclusion{}, over
 	}
-	env := a.Environment(inc.Env)
+	env := a.EnvironmentOf(inc.Env)
 	if err := a.markTried(ctx, &look.Facts); err != nil {
 		return conclusion{}, err
 	}

@@ -24,7 +24,7 @@ func (l Look) KeyMetrics() (service string, metrics []string) {
 func (a *Agent) KeySeries(ctx context.Context, v *View, look Look, fresh bool) ([]incident.Series, error) {
 	service, metrics := look.KeyMetrics()
 	var all []incident.Series
-	if env := a.Environment(v.Env); fresh {
+	if env := a.EnvironmentOf(v.Env); fresh {
 		for _, source := range sourcesOf[tools.Metrics](env) {
 			found, err := tools.Retry(ctx, func(ctx context.Context) ([]incident.Series, error) {
 				return source.Probe(ctx, a.scopeOf(env, v.Incident, v.Alerts), service, "")

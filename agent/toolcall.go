@@ -58,13 +58,13 @@ func (a *Agent) scopeFor(ctx context.Context, actor policy.Actor, call ToolCall)
 	if err != nil {
 		return nil, scope, nil, err
 	}
-	inc := incident.Incident{Env: call.Env, StartedAt: a.DB.Now().Add(-15 * time.Minute)}
+	inc := incident.Incident{Env: incident.EnvName(call.Env), StartedAt: a.DB.Now().Add(-15 * time.Minute)}
 	if call.Incident != 0 {
 		if inc, err = readIncident(ctx, a.DB.DB, call.Incident, ""); err != nil {
 			return nil, scope, nil, err
 		}
 	}
-	if env = a.Environment(inc.Env); !env.known {
+	if env = a.EnvironmentOf(inc.Env); !env.known {
 		return nil, scope, nil, incident.NotFound("There is no environment %q.", env.Name)
 	}
 	if err := mustRespond(ctx, a.DB.DB, p, env.Name, inc.Services); err != nil {

@@ -44,6 +44,8 @@ func (a *Agent) Update(ctx context.Context, actor policy.Actor, id incident.ID, 
 	})
 	if err != nil || audience == "team" {
 		return nil, err
+	} else if inc.Drill {
+		return nil, incident.Conflict("A drill publishes nothing.")
 	}
 	if len(inc.Services) > 0 {
 		message.Service = inc.Services[0]
@@ -54,9 +56,6 @@ func (a *Agent) Update(ctx context.Context, actor policy.Actor, id incident.ID, 
 	plan, err := a.Publisher.Compose(message)
 	if err != nil {
 		return nil, err
-	}
-	if inc.Drill {
-		return nil, incident.Conflict("A drill publishes nothing.")
 	}
 	return a.request(ctx, actor, inc, what, policy.Facts{Kind: inc.Kind, Severity: inc.Severity, Plan: plan}, 0)
 }

@@ -71,7 +71,7 @@ func (e *edit) judge(ctx context.Context, p *Proposal) error {
 
 // read takes the worst of the criteria: sick, then unknown, then healthy.
 func (a *Agent) read(ctx context.Context, p *Proposal) tools.Health {
-	env, readings := a.Environment(p.Env), make([]tools.Health, len(p.Plan.Criteria))
+	env, readings := a.EnvironmentOf(p.Env), make([]tools.Health, len(p.Plan.Criteria))
 	var wg sync.WaitGroup
 	for i, c := range p.Plan.Criteria {
 		wg.Go(func() {

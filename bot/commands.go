@@ -40,6 +40,7 @@ func (b *Bot) commandTable() []command {
 		{"unmute", "INC", "end a mute", b.unmute},
 		{"ticket", "[env=E] TEXT", "investigate a customer's report", b.ticket},
 		{"lessons", "[add TEXT | retract N] [service=S] [env=E]", "list, add or retract lessons", b.lessons},
+		{"drill", "", "practise on a simulated outage", b.drill},
 		{"freeze", "[env=E] [TEXT]", "stop every write (admin)", b.freeze},
 		{"unfreeze", "[env=E]", "allow writes again (admin)", b.unfreeze},
 		{"roles", "[add NAME @USER | grant|revoke NAME ROLE [service=S] [env=E]]", "list or change roles", b.roles},

@@ -60,7 +60,7 @@ func (p painter) escalation(e incident.Event) chat.Card {
 		if owners := p.v.Owners(); dataOf[agent.Escalation](e).Call && len(owners) > 0 {
 			body.Lines = append(body.Lines, append(labelled("Owners", ""), p.mentions(owners)...))
 		}
-		if p.Agent.Environment(p.v.Env).Known() && !p.Agent.Policy.ReadOnly {
+		if p.Agent.EnvironmentOf(p.v.Env).Known() && !p.Agent.Policy.ReadOnlyIn(p.v.Env) {
 			card.Buttons = []chat.Button{{Label: "Pick an action", Verb: verbPickService, ID: p.v.ID.String()}}
 		}
 	}

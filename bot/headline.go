@@ -132,7 +132,7 @@ func (p painter) since() string {
 }
 
 func (p painter) loss() string {
-	env, perMinute := p.Agent.Environment(p.v.Env), 0.0
+	env, perMinute := p.Agent.EnvironmentOf(p.v.Env), 0.0
 	for _, service := range p.v.Services {
 		perMinute += env.Services[service].CostPerMinute
 	}

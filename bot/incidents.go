@@ -26,6 +26,14 @@ func (b *Bot) report(ctx context.Context, r *request, report agent.Report) (chat
 	return sayf("Opened %s in %s. Its thread is on its way.", inc.ID, inc.Env), err
 }
 
+func (b *Bot) drill(ctx context.Context, r *request, _ incident.ID, rest string) (chat.Reply, error) {
+	if rest != "" {
+		return chat.Reply{}, errUsage
+	}
+	inc, err := b.Agent.StartDrill(ctx, r.actor)
+	return sayf("Opened %s as a drill. Its thread is on its way. It changes nothing real and pages nobody, and any owner can approve its fix.", inc.ID), err
+}
+
 func (b *Bot) list(ctx context.Context, r *request, _ incident.ID, which string) (chat.Reply, error) {
 	const most = 20
 	all := strings.EqualFold(bare(which), "all")

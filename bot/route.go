@@ -36,17 +36,20 @@ func (r Route) channel(platform string) string {
 }
 
 // Channels lists every channel that a destination may be asked to post in.
-func (b *Bot) Channels(to Destination) []string {
+func (c Config) Channels(to Destination) []string {
 	channels := []string{to.Channel}
-	for _, r := range b.Routes {
-		if c := r.channel(to.Platform()); c != "" && !slices.Contains(channels, c) {
-			channels = append(channels, c)
+	for _, r := range c.Routes {
+		if id := r.channel(to.Platform()); id != "" && !slices.Contains(channels, id) {
+			channels = append(channels, id)
 		}
 	}
 	return channels
 }
 
 func (b *Bot) channelFor(to Destination, inc incident.Incident, alerts []incident.Alert) string {
+	if inc.Drill {
+		return to.Channel // a route would take the simulated services for the team's
+	}
 	env := b.Agent.Environment(inc.Env)
 	var teams []string
 	for _, service := range inc.Services {

@@ -38,7 +38,7 @@ func (b *Bot) pagePainter(v *agent.View) painter {
 func (b *Bot) Sheet(v *agent.View, reader policy.Person) Sheet {
 	p := b.pagePainter(v)
 	s := Sheet{Facts: p.facts(), Buttons: p.headline().Buttons}
-	if v.Open() && b.Agent.Environment(v.Env).Known() && !b.Agent.Policy.ReadOnly {
+	if v.Open() && b.Agent.EnvironmentOf(v.Env).Known() && !b.Agent.Policy.ReadOnlyIn(v.Env) {
 		s.Buttons = slices.Insert(s.Buttons, 0, chat.Button{Label: "Pick an action", Verb: verbPickService, ID: v.ID.String()})
 	}
 	if last := v.LastLook(); last != nil {

@@ -81,7 +81,7 @@ func (p painter) clock(t time.Time) string {
 func (p painter) where(more ...string) chat.Block {
 	parts := append([]string{p.v.ID.String(), p.v.Env}, more...)
 	if p.v.Drill {
-		parts = append([]string{"DRILL, nothing here is real"}, parts...)
+		parts[1] = "DRILL, nothing here is real"
 	}
 	return footnote(joinDots(parts...))
 }

@@ -81,13 +81,14 @@ type Person struct {
 }
 
 // Holds reports whether the person has a role for a service. An owner is also a responder.
+// In a drill a role has no limits, since nobody is granted the simulated services.
 func (p Person) Holds(role, env, service string) bool {
 	if p.operator {
 		return role == Admin || role == Responder
 	}
 	return slices.ContainsFunc(p.Grants, func(g Grant) bool {
 		return (g.Role == role || g.Role == Owner && role == Responder) &&
-			(g.Env == "" || g.Env == env) && (g.Service == "" || strings.EqualFold(g.Service, service))
+			(env == incident.DrillEnv || (g.Env == "" || g.Env == env) && (g.Service == "" || strings.EqualFold(g.Service, service)))
 	})
 }
 

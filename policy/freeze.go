@@ -56,9 +56,12 @@ func setFreeze(ctx context.Context, db *store.Store, a Actor, what string, fn fu
 	})
 }
 
+// ReadOnlyIn reports whether read-only mode holds. It spares a drill, which changes nothing real.
+func (p *Policy) ReadOnlyIn(env string) bool { return p.ReadOnly && env != incident.DrillEnv }
+
 // Writable refuses while Deputy is read-only or the environment is frozen.
 func (p *Policy) Writable(ctx context.Context, q sqlx.QueryerContext, env string) error {
-	if p.ReadOnly {
+	if p.ReadOnlyIn(env) {
 		return incident.Forbidden("Deputy is read-only. To let it act, set policy.read_only to false.")
 	}
 	var freeze struct{ Actor, Reason string }

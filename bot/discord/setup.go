@@ -38,7 +38,7 @@ var subcommands = []struct{ name, does, takes string }{
 	{"set", "Set the service or severity", "The incident, and what to set"},
 	{"take", "Say that you are on it", "The incident, such as INC-42"},
 	{"lessons", "List, add or retract lessons", "Nothing to list them, add and a text, or retract and a number"},
-	{"drill", "Run a practice incident", "The scenario"},
+	{"drill", "Run a practice incident", "Nothing more is needed"},
 }
 
 type command struct {

@@ -17,6 +17,7 @@ import (
 	"deputy/bot/discord"
 	"deputy/bot/slack"
 	"deputy/cmd/deputy/config"
+	"deputy/fixtures/drill"
 	"deputy/internal/incident"
 	"deputy/policy"
 	"deputy/tools/action"
@@ -40,6 +41,9 @@ func wire(c *config.Config, log *slog.Logger) (p bot.Parts, err error) {
 		p.Agent.Embedder = client.Embedder()
 	}
 	p.Agent.ReadPDF = pdf.Markdown
+	if p.Agent.Drill, err = drill.New(); err != nil {
+		return p, err
+	}
 	if p.Agent.Publisher, err = action.NewPublisher(c.Publish); err != nil {
 		return p, err
 	}

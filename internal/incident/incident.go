@@ -147,6 +147,9 @@ func Span(d time.Duration) string {
 // Production is the environment of an alert that names none.
 const Production = "production"
 
+// DrillEnv is the environment of drills. It is in capitals, so EnvName makes it of nothing that comes from outside.
+const DrillEnv = "DRILL"
+
 // EnvName gives an environment's one spelling.
 func EnvName(s string) string {
 	if s = strings.ToLower(strings.TrimSpace(s)); s == "" || s == "prod" {

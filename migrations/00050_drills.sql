@@ -1,0 +1,2 @@
+-- +goose Up
+CREATE INDEX incidents_drills ON incidents (id) WHERE drill;
