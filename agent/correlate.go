@@ -151,7 +151,14 @@ func (b *batch) touch(ctx context.Context, id incident.ID) (*touch, error) {
 	return b.touched[id], nil
 }
 
+// stormBatch is how many alerts in one batch make a storm. Showing an incident
+// reads all its alerts, so in a storm a mere change of their count can wait.
+const stormBatch = 20
+
 func (t *touch) finish(ctx context.Context) error {
+	if !t.dirty && !t.check && len(t.joined) >= stormBatch {
+		t.showAt = t.Now.Add(5 * time.Second)
+	}
 	if len(t.joined) > 0 {
 		t.log(incident.EventAlerts, "Firing: %s.", describeAlerts(t.joined))
 		if !t.fresh {

@@ -33,12 +33,13 @@ func readIncident(ctx context.Context, q sqlx.QueryerContext, id incident.ID, lo
 // An edit is a transaction that holds one incident's lock. Every transition goes through one.
 type edit struct {
 	*store.Tx
-	agent *Agent
-	inc   incident.Incident
-	env   *Environment
-	by    policy.Person // zero for Deputy itself
-	dirty bool
-	trace string // one transaction may serve many deliveries
+	agent  *Agent
+	inc    incident.Incident
+	env    *Environment
+	by     policy.Person // zero for Deputy itself
+	dirty  bool
+	showAt time.Time // zero is at once
+	trace  string    // one transaction may serve many deliveries
 }
 
 func (a *Agent) lock(ctx context.Context, tx *store.Tx, id incident.ID) (*edit, error) {
@@ -136,7 +137,7 @@ func (e *edit) save(ctx context.Context) error {
 		i.ID, pq.StringArray(distinct(i.Services, maxServices)), i.Severity, i.State, i.Outcome, i.Reason,
 		i.Lead, i.MergedInto, i.StartedAt, i.AlertedAt, sql.NullTime{Time: i.ResolvedAt, Valid: !i.Open()})
 	for _, kind := range e.agent.watchers {
-		e.enqueue(kind)
+		e.enqueueAt(kind, e.showAt)
 	}
 	return err
 }

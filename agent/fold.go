@@ -84,8 +84,7 @@ func (b *batch) begin(ctx context.Context, al incident.Alert, last *episode) err
 	if t.inc.Open() != c.Open() {
 		return errRaced
 	}
-	// The same alert by a slower road is not the outage coming back.
-	if !t.inc.Open() && (last != nil || !c.twin(al) || al.StartsAt.After(t.inc.ResolvedAt)) {
+	if !t.inc.Open() && (last != nil || !b.oldNews(c, al)) {
 		t.reopen(al, b.returned(t.inc))
 	}
 	t.join(al)
@@ -136,6 +135,14 @@ func (b *batch) choose(al incident.Alert, last *episode) *candidate {
 	)
 }
 
+// oldNews reports whether an alert that is new to a resolved incident is only
+// late, and not the outage coming back: it took a slower road, or it began
+// before the healthy stretch that verified the fix. If it goes on firing, its repeats reopen the incident.
+func (b *batch) oldNews(c *candidate, al incident.Alert) bool {
+	return c.twin(al) && !al.StartsAt.After(c.ResolvedAt) ||
+		c.Outcome == incident.Recovered && al.StartsAt.Before(c.ResolvedAt.Add(-b.agent.Verify.Hold))
+}
+
 // twin reports whether the incident already has this alert by the other road,
 // directly or through PagerDuty, whose title then holds the alert's name.
 func (c *candidate) twin(al incident.Alert) bool {
@@ -164,7 +171,7 @@ func (t *touch) join(al incident.Alert) {
 		t.inc.Services = append(t.inc.Services, al.Service)
 	}
 	if al.Severity.Rank() < t.inc.Severity.Rank() {
-		t.inc.Severity = al.Severity
+		t.inc.Severity, t.dirty = al.Severity, true
 	}
 }
 

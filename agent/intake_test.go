@@ -172,6 +172,20 @@ func TestAnOutageThatReturnsReopensItsThread(t *testing.T) {
 	w.WantState(1, incident.Awaiting)
 }
 
+func TestALateAlertOfAMendedOutageReopensItOnlyIfItGoesOn(t *testing.T) {
+	w := world(t)
+	w.Break()
+	late := w.Alert("StorefrontSlow", "storefront")
+	w.Click("dana", "Approve")
+	w.Pass(time.Minute)
+	w.Fire(late)
+	wantIncidents(w, 1)
+	w.WantState(1, incident.Resolved)
+	w.Pass(20 * time.Minute)
+	w.Fire(late)
+	w.WantChat("StorefrontSlow is still firing")
+}
+
 func TestResolvingWhileAlertsFireDoesNotLoop(t *testing.T) {
 	w := world(t)
 	al := w.Break()

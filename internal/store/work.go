@@ -55,7 +55,7 @@ func (s *Store) start(ctx context.Context) error {
 }
 
 // reconcile dispatches timers that have come due, jobs whose replica died, and
-// jobs whose summons went unanswered.
+// jobs whose summons went unanswered. A dead replica's have waited longest, so they go first.
 func (s *Store) reconcile(ctx context.Context) error {
 	return s.transact(ctx, s.Quick, nil, func(tx *Tx) error {
 		var due []Job
@@ -63,9 +63,9 @@ func (s *Store) reconcile(ctx context.Context) error {
 			UPDATE work SET dispatched_at = now() WHERE (kind, subject) IN (
 				SELECT kind, subject FROM work
 				WHERE kind = ANY($2) AND (lease_until < now() OR lease_until IS NULL AND due_at <= $1)
-					AND (dispatched_at IS NULL OR dispatched_at < now() - interval '10 seconds')
+					AND (dispatched_at IS NULL OR dispatched_at < now() - interval '1 second' * CASE WHEN lease_until IS NULL THEN 10 ELSE 3 END)
 				FOR UPDATE SKIP LOCKED)
-			RETURNING kind, subject, priority`, tx.Now, s.Kinds())
+			RETURNING kind, subject, CASE WHEN lease_until IS NULL THEN priority ELSE 1 END AS priority`, tx.Now, s.Kinds())
 		if err != nil {
 			return err
 		}

@@ -24,7 +24,10 @@ import (
 	"deputy/internal/rig/qwentest"
 )
 
-var chaosSeed = flag.Uint64("seed", 1, "chooses the faults of the chaos runs, and what people do")
+var (
+	chaosSeed   = flag.Uint64("seed", 1, "chooses the faults of the chaos runs, and what people do")
+	chaosRounds = flag.Int("rounds", 25, "the length of the long chaos run: each round has 40 incidents and every fault")
+)
 
 func TestChaosLosesNothingAndActsOnce(t *testing.T) {
 	t.Parallel()
@@ -33,7 +36,7 @@ func TestChaosLosesNothingAndActsOnce(t *testing.T) {
 
 // BenchmarkChaos is the long run.
 func BenchmarkChaos(b *testing.B) {
-	c := runChaos(b, 1000, 25*len(faults))
+	c := runChaos(b, 40**chaosRounds, *chaosRounds*len(faults))
 	b.ReportMetric(c.longestOrphan.Seconds(), "s-longest-pickup")
 	b.ReportMetric(0, "ns/op")
 }
@@ -64,6 +67,7 @@ type chaos struct {
 	clicked       sync.Map // when the owner first approved, by service
 	lasting       sync.WaitGroup
 	longestOrphan time.Duration
+	orphan        string
 }
 
 func runChaos(t testing.TB, incidents, faultCount int) *chaos {
@@ -100,8 +104,8 @@ func runChaos(t testing.TB, incidents, faultCount int) *chaos {
 	stop()
 	watchers.Wait()
 	c.judge()
-	t.Logf("seed %d, %d incidents, %d faults in %s; the longest pickup took %s",
-		*chaosSeed, incidents, faultCount, time.Since(c.began).Round(time.Second), c.longestOrphan.Round(100*time.Millisecond))
+	t.Logf("seed %d, %d incidents, %d faults in %s; the longest pickup took %s (%s)",
+		*chaosSeed, incidents, faultCount, time.Since(c.began).Round(time.Second), c.longestOrphan.Round(100*time.Millisecond), c.orphan)
 	return c
 }
 
@@ -191,14 +195,16 @@ func (c *chaos) decide(ctx context.Context, platform chattest.Platform, card cha
 func (c *chaos) watchLeases(ctx context.Context) {
 	for since := map[string]time.Time{}; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		var leases []string
-		if c.db.SelectContext(ctx, &leases, `SELECT concat(fence, lease_until) FROM work WHERE lease_until IS NOT NULL`) != nil {
+		if c.db.SelectContext(ctx, &leases, `SELECT concat_ws(' ', kind, subject, fence, lease_until) FROM work WHERE lease_until IS NOT NULL`) != nil {
 			continue
 		}
 		for _, lease := range leases {
 			if since[lease].IsZero() {
 				since[lease] = time.Now()
 			}
-			c.longestOrphan = max(c.longestOrphan, time.Since(since[lease]))
+			if waited := time.Since(since[lease]); waited > c.longestOrphan {
+				c.longestOrphan, c.orphan = waited, lease
+			}
 		}
 	}
 }
@@ -291,9 +297,9 @@ func (c *chaos) judge() {
 		restarts := c.fleet.restarted(fmt.Sprint("s", e.Service))
 		clicked, approved := c.clicked.Load(e.Service)
 		switch {
-		case len(restarts) > 1:
-			c.t.Errorf("%+v was restarted %d times", e, len(restarts))
-		case len(restarts) == 1 && (!approved || e.Approvals == 0 || restarts[0].Before(clicked.(time.Time))):
+		case len(restarts) > e.Approvals:
+			c.t.Errorf("%+v was restarted %d times:\n%s", e, len(restarts), c.Run("replay", fmt.Sprint(e.ID)))
+		case len(restarts) > 0 && (!approved || restarts[0].Before(clicked.(time.Time))):
 			c.t.Errorf("%+v was restarted without approval", e)
 		case len(restarts) == 0 && e.Outcome == "recovered":
 			c.t.Errorf("%+v was never restarted", e)
