@@ -20,6 +20,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"deputy/agent/model"
+	"deputy/agent/rank"
+	"deputy/agent/review"
 	"deputy/agent/runbook"
 	"deputy/internal/audit"
 	"deputy/internal/incident"
@@ -55,6 +57,9 @@ type Parts struct {
 	// ReadPDF is a part because its library is large. Without it, a PDF is refused.
 	ReadPDF runbook.PDFReader
 	Drill   Drill
+	// Rank and Review default to their packages'. The evaluation replaces them, to measure what each earns.
+	Rank   func(rank.Input) incident.Ranking
+	Review func(review.Input) incident.Diagnosis
 }
 
 // An Agent runs the workflow on one replica.
@@ -96,6 +101,12 @@ func New(p Parts) (*Agent, error) {
 	}
 	if days := p.Retention.EvidenceDays; days < 0 || days > 36500 {
 		return nil, errors.New("retention.evidence_days must be from 1 to 36500; leave it out to keep everything")
+	}
+	if p.Rank == nil {
+		p.Rank = rank.Rank
+	}
+	if p.Review == nil {
+		p.Review = review.Review
 	}
 	a := &Agent{Parts: p, People: policy.People{DB: p.DB}, inbox: newInbox()}
 	var err error

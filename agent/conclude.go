@@ -70,7 +70,7 @@ func (a *Agent) conclude(ctx context.Context, env *Environment, facts *Facts, d 
 	if i := slices.IndexFunc(c.Options, func(o incident.Option) bool { return o.ID == d.Option && o.Tried != incident.RuledOutHere }); i >= 0 {
 		option = &c.Options[i]
 	}
-	d = review.Review(review.Input{Incident: c.Incident, Alerts: c.Alerts, Diagnosis: d, Ranking: c.Ranking, Edges: c.Edges, Evidence: evidence, Option: option})
+	d = a.Review(review.Input{Incident: c.Incident, Alerts: c.Alerts, Diagnosis: d, Ranking: c.Ranking, Edges: c.Edges, Evidence: evidence, Option: option})
 	if option != nil && d.Option != "" {
 		terms, err := a.draw(ctx, env, policy.Facts{Kind: c.Incident.Kind, Severity: c.Incident.Severity, Plan: option.Plan,
 			Confidence: d.Confidence, Objections: countWeighty(d.Objections)}, c.Edges)

@@ -19,6 +19,8 @@ import (
 type Offline struct {
 	Model  model.Model // may be nil
 	Budget model.Config
+	// Options are the actions to choose from, if any. Nothing runs them.
+	Options []incident.Option
 }
 
 // Findings are a diagnosis with what it cites.
@@ -36,7 +38,7 @@ func (o Offline) Diagnose(ctx context.Context, r *recording.Recording) (found Fi
 	c := diagnose.Case{
 		Incident: incident.Incident{Env: env.Name, Kind: incident.KindAlert, Title: "A recorded incident", Services: r.Alerted, Severity: incident.High, StartedAt: r.AlertAt},
 		Scope:    tools.Scope{Env: env.Name, AlertAt: r.AlertAt, To: r.AlertAt},
-		Ranking:  ranking, Changes: seen.Changes, Edges: seen.Edges, Gaps: seen.Gaps, Seen: servicesSeen(seen),
+		Ranking:  ranking, Changes: seen.Changes, Edges: seen.Edges, Gaps: seen.Gaps, Seen: servicesSeen(seen), Options: o.Options,
 	}
 	ledger := new(diagnose.MemoryLedger)
 	if found.Diagnosis, err = diagnose.Rules(ctx, c, ledger); err != nil {
@@ -49,7 +51,8 @@ func (o Offline) Diagnose(ctx context.Context, r *recording.Recording) (found Fi
 	}
 	evidence, err := ledger.Evidence(ctx)
 	found.Evidence = append([]incident.Evidence{}, evidence...)
-	found.Diagnosis = review.Review(review.Input{Incident: c.Incident, Diagnosis: found.Diagnosis, Ranking: ranking, Edges: c.Edges, Evidence: evidence})
+	found.Diagnosis = review.Review(review.Input{Incident: c.Incident, Diagnosis: found.Diagnosis, Ranking: ranking, Edges: c.Edges,
+		Evidence: evidence, Option: optionOf(c, found.Diagnosis)})
 	return found, err
 }
 

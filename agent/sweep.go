@@ -122,7 +122,7 @@ func (a *Agent) observe(ctx context.Context, env *Environment, inc incident.Inci
 		seen.Gaps = append(seen.Gaps, incident.Gap{Source: "metrics and logs", Reason: "no source is configured for " + env.Name})
 	}
 	order := func() incident.Ranking {
-		return rank.Rank(rank.Input{Observation: seen, AlertAt: scope.AlertAt, Alerted: inc.Services})
+		return a.Rank(rank.Input{Observation: seen, AlertAt: scope.AlertAt, Alerted: inc.Services})
 	}
 	ranking := order()
 	if ranking.Confidence == incident.NoConfidence {

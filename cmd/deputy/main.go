@@ -42,6 +42,7 @@ type cli struct {
 	MCP      mcpCmd      `cmd:"" name:"mcp" help:"Serve the read tools and incidents to an MCP client, on standard input and output."`
 	Diagnose diagnoseCmd `cmd:"" help:"Diagnose a recording, with no database."`
 	Logs     logsCmd     `cmd:"" help:"Group a log file's lines into patterns."`
+	Eval     evalCmd     `cmd:"" help:"Score Deputy, with the rules or your model, on simulated or recorded incidents."`
 	Gym      gymCmd      `cmd:"" help:"Serve an incident environment in which any agent can practise."`
 }
 

@@ -29,6 +29,18 @@ type Suite struct {
 	Scores []Score `json:"scores"`
 	// Skipped says why the suite did not run.
 	Skipped string `json:"skipped,omitempty"`
+	// Misses say which cases went wrong, and how.
+	Misses []string `json:"misses,omitempty"`
+	Spent  Spent    `json:"spent"`
+}
+
+// Spent is what a suite took: the configured model's calls, and the time on the clock.
+type Spent struct {
+	Calls        int     `json:"calls"`
+	InputTokens  int     `json:"input_tokens"`
+	OutputTokens int     `json:"output_tokens"`
+	Cost         float64 `json:"cost"`
+	Seconds      float64 `json:"seconds"`
 }
 
 // A Score is one measure, of which more is better.
