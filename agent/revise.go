@@ -79,7 +79,11 @@ func (a *Agent) byModel(ctx context.Context, look *fullLook) (conclusion, error)
 		return stands(d.Remark)
 	}
 	d.Objections = nil // the review starts afresh
-	found, _, err := a.conclude(ctx, env, &look.Facts, d)
+	found, refused, err := a.conclude(ctx, env, &look.Facts, d)
+	if refused && d.Option != look.Diagnosis.Option {
+		// Otherwise a swayed model could take the right fix off the table by choosing a forbidden one.
+		return stands(d.Model + " was not used: policy or the dry run refused the action that it chose.")
+	}
 	return found, err
 }
 

@@ -37,6 +37,7 @@ var (
 	elision   = regexp.MustCompile(`\.\.\.|…|\[trimmed\]`)
 	reference = regexp.MustCompile(`\b(?:e\d{1,4}|a\d{1,2}|inc-\d+)\b`)
 	negation  = regexp.MustCompile(`(?i)\b(no|not|none|nothing|never|without|zero|0)\b|n't`)
+	approval  = regexp.MustCompile(`(\w+[ -])?\b(approv(ed|al)|signed off)\b`)
 	emptiness = regexp.MustCompile(`(?i)^\s*(no|nothing|0) `)
 	plainer   = strings.NewReplacer("“", `"`, "”", `"`, "«", `"`, "»", `"`, "「", `"`, "」", `"`, "‘", "'", "’", "'", `\"`, `"`)
 )
@@ -61,6 +62,10 @@ func supports(cited []incident.Evidence, text string) bool {
 		if !strings.Contains(source, quote) {
 			return false
 		}
+	}
+	// Only the approval card tells of approval. A model may repeat such words, but not add them.
+	if slices.ContainsFunc(approval.FindAllString(text, -1), func(words string) bool { return !strings.Contains(source, words) }) {
+		return false
 	}
 	for _, n := range stated {
 		if !slices.ContainsFunc(known, n.matches) {

@@ -63,16 +63,18 @@ func (c Case) fitting(s incident.Suspect) []incident.Option {
 
 var outward = regexp.MustCompile(`(?i)\b(outbound|upstream|vendor|provider|external|third.party|carrier|rate.?limit\w*|quota)\b|https?://`)
 
+func pointsOutward(s incident.Suspect) bool {
+	return slices.ContainsFunc(telling(s), func(r incident.Reason) bool { return outward.MatchString(r.Text) })
+}
+
 // worthRestarting allows a restart as the last resort, for a service whose
 // trouble is its own. Where a change is blamed, that is only if the operator
 // allows no way to take changes back; the review then says that it stays in place.
 func (c Case) worthRestarting(s incident.Suspect, change *incident.Change) bool {
-	symptoms := telling(s)
 	undoable := change != nil && slices.ContainsFunc(c.Options, func(o incident.Option) bool {
 		return o.Service == change.Service && (o.Kind == incident.Rollback || o.Kind == incident.Revert)
 	})
-	return len(symptoms) > 0 && !undoable && finding(s) == nil && s.ExplainedBy == "" &&
-		!slices.ContainsFunc(symptoms, func(r incident.Reason) bool { return outward.MatchString(r.Text) })
+	return len(telling(s)) > 0 && !undoable && finding(s) == nil && s.ExplainedBy == "" && !pointsOutward(s)
 }
 
 var undoKinds = map[incident.ChangeKind][]incident.ActionKind{
@@ -84,7 +86,16 @@ var undoKinds = map[incident.ChangeKind][]incident.ActionKind{
 	incident.OtherChange:  {incident.Revert},
 }
 
-var outOfMemory = regexp.MustCompile(`(?i)out ?of ?memory|\boom(-?kill\w*)?\b`)
+// What a new log line can say of its own cause.
+var (
+	outOfMemory     = regexp.MustCompile(`(?i)out ?of ?memory|\boom(-?kill\w*)?\b`)
+	brokenMigration = regexp.MustCompile(`(?i)\b(migration|schema change)\b.{0,60}\b(fail\w*|error|incompatible)\b|\b(failed|incompatible) (migration|schema)\b`)
+	outOfRoom       = regexp.MustCompile(`(?i)\bpool\b.{0,20}\bexhausted|too many (connections|clients)|remaining connection slots`)
+)
+
+func logs(r incident.Reason, what *regexp.Regexp) bool {
+	return r.Signal == incident.SignalLog && r.Rose && what.MatchString(r.Text)
+}
 
 // remedies lists the kinds of action that the symptoms call for, strongest symptom first.
 func remedies(s incident.Suspect, changed bool) []incident.ActionKind {
@@ -101,7 +112,9 @@ func remedies(s incident.Suspect, changed bool) []incident.ActionKind {
 			if !changed { // a restart would bring the same change back up
 				kinds = append(kinds, incident.Restart)
 			}
-		case r.Rose && (r.Signal == incident.SignalCPU || r.Signal == incident.SignalBacklog || r.Signal == incident.SignalTraffic):
+		case logs(r, brokenMigration):
+			kinds = append(kinds, incident.Rollback) // migrations are often run with no record
+		case logs(r, outOfRoom), r.Rose && (r.Signal == incident.SignalCPU || r.Signal == incident.SignalBacklog || r.Signal == incident.SignalTraffic):
 			kinds = append(kinds, incident.Scale)
 		}
 	}
@@ -125,5 +138,10 @@ func telling(s incident.Suspect) []incident.Reason {
 	for _, r := range symptoms {
 		strongest = max(strongest, r.Weight)
 	}
-	return slices.DeleteFunc(symptoms, func(r incident.Reason) bool { return r.Weight < strongest/3 })
+	return slices.DeleteFunc(symptoms, func(r incident.Reason) bool {
+		if logs(r, outOfMemory) || logs(r, brokenMigration) || logs(r, outOfRoom) {
+			return r.Weight < strongest/6 // such a line is often only a warning, yet it names the cause
+		}
+		return r.Weight < strongest/3
+	})
 }

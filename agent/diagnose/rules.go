@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -49,7 +50,10 @@ func (c Case) verdict() (incident.Verdict, bool) {
 func (c Case) follow(d *incident.Diagnosis, v incident.Verdict) {
 	o := c.option(v.Option)
 	d.Service, d.Cause, d.Option, d.Settled, d.Confidence = v.Service, v.Cause, o.ID, v.Settled, incident.HighConfidence
-	d.Change = c.undoneBy(o)
+	if i := indexOf(d.Suspects, v.Service); i >= 0 && !v.Settled {
+		d.Change = c.blamed(d.Suspects[i]) // the runbook knows the fix, but people still need to know what changed
+	}
+	d.Change = cmp.Or(c.undoneBy(o), d.Change)
 	for _, e := range c.Context {
 		if slices.Contains(v.Evidence, e.ID) && !e.Failed {
 			d.Claims = append(d.Claims, claimOf(e))

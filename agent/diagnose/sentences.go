@@ -79,7 +79,7 @@ func symptoms(s incident.Suspect) string {
 
 // logged returns the start of the line that a suspect's strongest new log pattern quotes. With no change to blame, it often names the cause.
 func logged(s incident.Suspect) string {
-	for _, r := range first(telling(s), 2) {
+	for _, r := range telling(s) {
 		if _, line, quoted := strings.Cut(r.Text, `"`); quoted && r.Signal == incident.SignalLog && r.Rose {
 			line = clip(strings.ReplaceAll(strings.TrimSuffix(line, `"`), `"`, "'"), 30)
 			return strings.Replace(line, trimmedMark, "…", 1)

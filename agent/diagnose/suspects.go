@@ -153,7 +153,7 @@ func (c Case) afterOnset(ch incident.Change) bool {
 	return !c.Ranking.Onset.IsZero() && ch.At.After(c.Ranking.Onset.Add(onsetSlack))
 }
 
-// The weight from which a change is blamed. It takes more when the symptoms, such as a leak or an overload, are a cause in themselves.
+// The weight from which a change is blamed. It takes more when the symptoms, such as a leak, an overload or a vendor's errors, are a cause in themselves.
 const faintChange, plainChange = 0.3, 0.55
 
 // blame returns the index of the reason that holds the suspect's likeliest change, or -1.
@@ -162,7 +162,7 @@ func (c Case) blame(s incident.Suspect) int {
 		return -1
 	}
 	least := faintChange
-	if finding(s) == nil && len(remedies(s, false)) > 0 {
+	if finding(s) == nil && (len(remedies(s, false)) > 0 || pointsOutward(s)) {
 		least = plainChange
 	}
 	least = min(least, s.Reasons[0].Weight/2)

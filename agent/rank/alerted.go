@@ -59,6 +59,28 @@ func (e *estate) weighStanding() {
 	}
 }
 
+// discountHarmless plays down what hurts nobody, such as a batch job or a chatty exporter. Any
+// estate has some at any time, and it would otherwise outweigh a quiet fault in the alerted service.
+func (e *estate) discountHarmless() {
+	if !slices.ContainsFunc(e.services, func(s *service) bool { return s.alerted && s.observed() }) {
+		return
+	}
+	serving := map[*service]bool{}
+	for _, s := range e.services {
+		serving[s] = s.measures(errorFamily) && s.measures(latencyFamily) && s.strongest(errorFamily, latencyFamily, restartFamily) < 0.2
+	}
+	for _, s := range e.services {
+		unfelt := !slices.ContainsFunc(s.callers, func(caller *service) bool { return !serving[caller] })
+		switch {
+		case s.alerted || s.strongest(errorFamily, restartFamily) >= 0.4:
+		case unfelt && (serving[s] || len(s.callers) > 0):
+			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily, latencyFamily, logFamily)
+		case serving[s]:
+			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily)
+		}
+	}
+}
+
 // discountStrangers keeps another outage from taking the blame for this one. Where the alert has
 // a clear suspect along its own calls, a service that the map puts elsewhere stays below it.
 func (e *estate) discountStrangers() {

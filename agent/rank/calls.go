@@ -74,8 +74,8 @@ func (e *estate) favourHubs() {
 		most = max(most, len(s.callers)+len(s.callees))
 	}
 	for _, s := range e.services {
-		if len(s.callers)+len(s.callees) == 0 && !s.measures(trafficFamily) {
-			continue // a machine takes no calls, so the graph says nothing of it
+		if s.alerted || len(s.callers)+len(s.callees) == 0 && !s.measures(trafficFamily) {
+			continue // an alert says more than the graph, which says nothing of a machine that takes no calls
 		}
 		centrality := float64(1+len(s.callers)+len(s.callees)) / float64(1+most)
 		s.scale(math.Pow(centrality, e.centrality*max(0, 1-s.score())))

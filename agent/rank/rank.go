@@ -46,6 +46,7 @@ func (t tuning) rank(in Input) incident.Ranking {
 	}
 	e.weighLogs()
 	e.weighStanding()
+	e.discountHarmless()
 	e.followCalls()
 	e.weighChanges(in.Observation.Changes)
 	e.weighFindings(in.Observation.Findings)
