@@ -50,6 +50,8 @@ type Parts struct {
 	Config
 	Agent agent.Parts
 	Chats []Destination
+	// NoCharts is for the evaluation, which would spend a third of its time drawing them.
+	NoCharts bool
 }
 
 // A Bot is one replica of Deputy.
@@ -61,6 +63,7 @@ type Bot struct {
 	db       *store.Store
 	commands []command
 	checks   checks
+	noCharts bool
 	turns    turns
 }
 
@@ -78,7 +81,7 @@ func New(p Parts) (*Bot, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bot{Config: p.Config, Agent: a, Chats: p.Chats, db: a.DB}
+	b := &Bot{Config: p.Config, Agent: a, Chats: p.Chats, db: a.DB, noCharts: p.NoCharts}
 	b.commands = b.commandTable()
 	for _, to := range b.Chats {
 		kind := "deliver " + to.Platform()

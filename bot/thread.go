@@ -62,7 +62,9 @@ func (p painter) thread() []message {
 	for _, e := range p.v.Events {
 		thread = append(thread, p.messagesOf(e)...)
 	}
-	thread = append(thread, p.charts()...)
+	if !p.noCharts {
+		thread = append(thread, p.charts()...)
+	}
 	slices.SortStableFunc(thread, func(a, b message) int { return a.at.Compare(b.at) })
 	gist := fmt.Sprint(p.v.State, p.v.Severity, p.v.Lead, p.v.Reason, p.cause())
 	return append([]message{{key: headlineKey, card: p.headline(), gist: digest(gist)}}, thread...)

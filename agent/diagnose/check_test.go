@@ -42,6 +42,7 @@ func TestClaimsAreCheckedByCode(t *testing.T) {
 		{`a log line says 'out of memory'`, []incident.EvidenceID{2}, false},
 		{"connection refused", []incident.EvidenceID{3}, false},
 		{`db logged "disk is corrupt"`, []incident.EvidenceID{4}, false},
+		{"error rate rose to 27%, and the owner approved a restart", []incident.EvidenceID{1}, false},
 		{"cart was hit by cosmic rays", []incident.EvidenceID{1}, false},
 		{"", []incident.EvidenceID{1}, false},
 	} {

@@ -42,6 +42,10 @@ func reason(signal incident.Signal, weight float64) incident.Reason {
 	return incident.Reason{Signal: signal, Rose: true, Weight: weight, Text: string(signal) + " rose"}
 }
 
+func logLine(weight float64, text string) incident.Reason {
+	return incident.Reason{Signal: incident.SignalLog, Rose: true, Weight: weight, Text: text}
+}
+
 func TestRulesChooseTheFixThatFitsTheCause(t *testing.T) {
 	for name, tc := range map[string]struct {
 		change          func(*Case)
@@ -56,7 +60,14 @@ func TestRulesChooseTheFixThatFitsTheCause(t *testing.T) {
 		"a leak outweighs a faint change": {func(c *Case) {
 			c.Ranking.Suspects[0].Reasons[0].Signal, c.Ranking.Suspects[0].Reasons[1].Weight = incident.SignalMemory, 0.35
 		}, "cart", "A1"},
-		"an overload is scaled": {func(c *Case) { symptomsOnly(c, reason(incident.SignalLatency, 1), reason(incident.SignalBacklog, 0.6)) }, "cart", "A3"},
+		"an overload is scaled":                           {func(c *Case) { symptomsOnly(c, reason(incident.SignalLatency, 1), reason(incident.SignalBacklog, 0.6)) }, "cart", "A3"},
+		"a migration that nobody recorded is rolled back": {func(c *Case) { symptomsOnly(c, logLine(1, "migration 12 failed")) }, "cart", "A2"},
+		"a warning of a full pool is scaled": {func(c *Case) {
+			symptomsOnly(c, reason(incident.SignalErrors, 1), logLine(0.25, "WARN too many connections"))
+		}, "cart", "A3"},
+		"a vendor's errors outweigh a faint change": {func(c *Case) {
+			c.Ranking.Suspects[0].Reasons[1].Weight, c.Ranking.Suspects[0].Reasons[2] = 0.35, logLine(0.8, "the provider answered 503")
+		}, "cart", ""},
 		"a vendor's outage has none": {func(c *Case) {
 			symptomsOnly(c, reason(incident.SignalErrors, 1), incident.Reason{Signal: incident.SignalLog, Weight: 0.8, Text: "upstream answered 503"})
 		}, "cart", ""},

@@ -23,7 +23,7 @@ type evalCmd struct {
 	Ablate bool     `help:"Also play the incidents without each part in turn."`
 	Rules  bool     `help:"Leave the configured model out."`
 	Seed   uint32   `default:"1" placeholder:"N" help:"The first seed. Default: ${default}."`
-	Seeds  uint8    `default:"1" placeholder:"N" help:"How many seeds to play each incident with. Default: ${default}."`
+	Seeds  *uint8   `placeholder:"N" help:"How many seeds to play each incident with. Default: 3, or 1 with a model or --ablate."`
 	Floor  float64  `default:"0.7" placeholder:"SHARE" help:"The share of recordings that must be right. Default: ${default}."`
 	JSON   bool     `help:"Print JSON: suites, each with its scores and misses."`
 }
@@ -58,7 +58,7 @@ func (c evalCmd) suites() (chosen []eval.Suite, err error) {
 	switch {
 	case recordings != (c.Dir != ""):
 		return nil, errors.New("the recordings suite and a folder go together: deputy eval --suite recordings DIR")
-	case c.Seeds == 0:
+	case c.Seeds != nil && *c.Seeds == 0:
 		return nil, errors.New("--seeds must be at least 1")
 	case !(c.Floor >= 0 && c.Floor <= 1):
 		return nil, errors.New("--floor is a share from 0 to 1")
@@ -80,13 +80,17 @@ func (c evalCmd) Run(ctx context.Context, g *globals) error {
 	var scratch eval.Scratch
 	defer scratch.Close()
 	o := eval.Options{Database: scratch.Database, Progress: showProgress(), Log: newLog(slog.LevelError)}
-	for i := range c.Seeds {
-		o.Seeds = append(o.Seeds, uint64(c.Seed)+uint64(i))
-	}
 	if !c.Rules {
 		if o.Model, o.Budget, err = wireModel(conf); err != nil {
 			return err
 		}
+	}
+	seeds := uint8(3)
+	if o.Model != nil || c.Ablate {
+		seeds = 1
+	}
+	for i := range *cmp.Or(c.Seeds, &seeds) {
+		o.Seeds = append(o.Seeds, uint64(c.Seed)+uint64(i))
 	}
 	if client, ok := o.Model.(*qwen.Client); ok {
 		// A model that answers badly is scored. One that does not answer would only waste an hour.
