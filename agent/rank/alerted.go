@@ -59,21 +59,23 @@ func (e *estate) weighStanding() {
 	}
 }
 
-// discountHarmless plays down what hurts nobody, such as a batch job or a chatty exporter. Any
-// estate has some at any time, and it would otherwise outweigh a quiet fault in the alerted service.
+// discountHarmless plays down what hurts nobody, such as a batch job or a chatty exporter. Any estate has
+// some at any time. It must not outweigh a quiet fault in the alerted service, nor confirm a false alarm.
 func (e *estate) discountHarmless() {
-	if !slices.ContainsFunc(e.services, func(s *service) bool { return s.alerted && s.observed() }) {
-		return
-	}
+	alerted := slices.DeleteFunc(slices.Clone(e.services), func(s *service) bool { return !s.alerted || !s.observed() })
 	serving := map[*service]bool{}
 	for _, s := range e.services {
 		serving[s] = s.measures(errorFamily) && s.measures(latencyFamily) && s.strongest(errorFamily, latencyFamily, restartFamily) < 0.2
 	}
 	for _, s := range e.services {
-		unfelt := !slices.ContainsFunc(s.callers, func(caller *service) bool { return !serving[caller] })
+		if len(alerted) == 0 || s.alerted || s.strongest(errorFamily, restartFamily) >= 0.4 || s.strongest(latencyFamily) >= 0.7 {
+			continue
+		}
+		unfelt := !slices.ContainsFunc(s.callers, func(caller *service) bool { return !serving[caller] }) && (serving[s] || len(s.callers) > 0)
 		switch {
-		case s.alerted || s.strongest(errorFamily, restartFamily) >= 0.4:
-		case unfelt && (serving[s] || len(s.callers) > 0):
+		case bestScore(alerted) < standsOut:
+			s.harmless = unfelt // with no sign at the alert to favour, the order stays
+		case unfelt:
 			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily, latencyFamily, logFamily)
 		case serving[s]:
 			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily)

@@ -10,6 +10,9 @@ func (e *estate) confidence(suspects []incident.Suspect) incident.Confidence {
 	if len(suspects) == 0 || suspects[0].Score < standsOut {
 		return incident.NoConfidence
 	}
+	if s := e.byName[suspects[0].Service]; s.harmless && s.strongest(findingFamily, backlogFamily, diskFamily, otherFamily) < standsOut {
+		return incident.NoConfidence
+	}
 	first, rival := suspects[0], 0.0
 	for _, s := range suspects[1:] {
 		if s.ExplainedBy != first.Service {

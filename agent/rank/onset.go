@@ -22,7 +22,7 @@ func (e *estate) findOnset() (onset time.Time, found bool) {
 			if t.own = sh; sh.weight > 0.05 {
 				// A move counts for less when there is little before it to compare with.
 				weight := sh.weight * t.nearness(i, e.alertAt) * float64(i) / float64(i+3)
-				if s.alerted && (t.family == otherFamily || slices.Contains(relayed, t.family)) {
+				if s.alerted && sh.weight >= 0.25 && (t.family == otherFamily || slices.Contains(relayed, t.family)) {
 					weight = 3 * math.Sqrt(weight) // this is most likely what the alert is about
 				}
 				votes = append(votes, vote{time.Unix(t.Times[i], 0), weight})

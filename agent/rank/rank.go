@@ -83,6 +83,9 @@ type service struct {
 	suffering, sickness float64
 	victims             []*service // the callers whose trouble it accounts for
 
+	// harmless says that neither its callers nor the alerted services feel what it shows.
+	harmless bool
+
 	clues       []*clue
 	explainedBy string
 }

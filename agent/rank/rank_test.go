@@ -255,3 +255,12 @@ func TestOneSecondSamplesWithNoMap(t *testing.T) {
 		}
 	}
 }
+
+func TestNoiseThatNobodyFeelsDoesNotConfirmAnAlert(t *testing.T) {
+	if r := Rank(newShop("web").step("db", "cpu", 3).log("db", onsetAt, "ERROR cannot flush spans").Input); r.Confidence != incident.NoConfidence {
+		t.Errorf("a busy dependency is accused with %s confidence", r.Confidence)
+	}
+	if r := Rank(newShop("web").step("db", "latency", 5).Input); r.Confidence == incident.NoConfidence {
+		t.Error("a dependency that is 100 times slower is passed over")
+	}
+}
