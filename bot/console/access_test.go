@@ -152,3 +152,18 @@ func TestACitationInChatLinksToItsEvidence(t *testing.T) {
 		t.Fatalf("%d citations are links", cited)
 	}
 }
+
+func TestTheConsoleWorksUnderThePathOfItsPublicAddress(t *testing.T) {
+	s := webtest.New(t, func(p *bot.Parts) { p.Agent.PublicURL = "https://ops.example.com/deputy/" })
+	s.Break()
+	dana := s.SignIn("dana")
+	page := dana.Get("/incidents/1").Want(200, `href="/deputy/static/base.css"`, `action="/deputy/press"`, `src="/deputy/incidents/INC-1/chart.svg`)
+	if strings.Contains(page.Body, `href="/incidents`) {
+		t.Error("a link leaves the path")
+	}
+	form := dana.Form("/press", "verb", "take", "target", "INC-1", "back", "/incidents/1")
+	form.Header.Set("Origin", "https://ops.example.com")
+	if to := dana.Send(form).Want(303).Header.Get("Location"); to != "/deputy/incidents/1" {
+		t.Error(to)
+	}
+}

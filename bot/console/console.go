@@ -8,6 +8,7 @@ package console
 import (
 	"embed"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -33,6 +34,8 @@ type console struct {
 	bot   *bot.Bot
 	agent *agent.Agent
 	door  *web.Door
+	// home is public_url, which may be empty.
+	home *url.URL
 }
 
 const policyHeader = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -40,7 +43,8 @@ const policyHeader = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 // Routes returns the console's handlers, by pattern.
 func Routes(b *bot.Bot, door *web.Door, o Options) map[string]http.Handler {
-	c := &console{o, b, b.Agent, door}
+	home, _ := url.Parse(strings.TrimRight(b.Agent.PublicURL, "/")) // the agent has checked it
+	c := &console{o, b, b.Agent, door, home}
 	routes := map[string]http.Handler{
 		"GET /static/{file}": http.FileServerFS(static),
 		"GET /login":         c.public(c.loginPage),
@@ -78,8 +82,7 @@ func Routes(b *bot.Bot, door *web.Door, o Options) map[string]http.Handler {
 		routes[pattern] = c.private(handle)
 	}
 	origins := http.NewCrossOriginProtection()
-	// A proxy may rewrite Host. An address that is no origin leaves only the request's own trusted.
-	_ = origins.AddTrustedOrigin(strings.TrimRight(b.Agent.PublicURL, "/"))
+	_ = origins.AddTrustedOrigin(home.Scheme + "://" + home.Host) // a proxy may rewrite Host; with no public_url this adds nothing
 	for pattern, route := range routes {
 		routes[pattern] = hardened(origins.Handler(route))
 	}

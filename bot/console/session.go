@@ -31,7 +31,7 @@ func (v *visit) cookie(name string) string {
 
 // setCookie deletes one that is given a negative life. Lax lets a link from chat arrive signed in.
 func (v *visit) setCookie(name, value string, life time.Duration) {
-	http.SetCookie(v.w, &http.Cookie{Name: name, Value: value, Path: "/", MaxAge: int(life / time.Second),
+	http.SetCookie(v.w, &http.Cookie{Name: name, Value: value, Path: v.prefix + "/", MaxAge: int(life / time.Second),
 		HttpOnly: true, Secure: v.secure, SameSite: http.SameSiteLaxMode})
 }
 
@@ -106,7 +106,7 @@ func (c *console) signOut(v *visit) error {
 
 func (v *visit) redirect(to string) error {
 	// http.Redirect would tidy the path, and so could turn what local allowed into something else.
-	v.w.Header().Set("Location", to)
+	v.w.Header().Set("Location", v.prefix+to)
 	v.w.WriteHeader(http.StatusSeeOther)
 	return nil
 }

@@ -25,8 +25,10 @@ type visit struct {
 	me      policy.Person
 	session string
 	secure  bool
-	now     time.Time
-	zone    *time.Location
+	// prefix is the path of public_url, which a proxy strips.
+	prefix string
+	now    time.Time
+	zone   *time.Location
 }
 
 // A handler answers a visit, or returns the error that does.
@@ -35,7 +37,7 @@ type handler func(*visit) error
 func (c *console) public(handle handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Request: r, w: w, now: c.agent.DB.Now(), zone: c.agent.Zone,
-			secure: strings.HasPrefix(c.agent.PublicURL, "https:") || r.Header.Get("X-Forwarded-Proto") == "https"}
+			prefix: c.home.EscapedPath(), secure: c.home.Scheme == "https" || r.Header.Get("X-Forwarded-Proto") == "https"}
 		if err := handle(v); err != nil {
 			p := web.Explain(err, c.agent.DB.Log)
 			p.Header(w.Header())
@@ -117,7 +119,11 @@ func (v *visit) render(status int, page templ.Component) error {
 		return err
 	}
 	// Escaping leaves the characters that reorder text, with which a log line could pose as something else.
-	v.send(status, "text/html; charset=utf-8", []byte(chat.Clean(html.String())))
+	text := chat.Clean(html.String())
+	if v.prefix != "" { // text has its quotes escaped, so only attributes match
+		text = strings.NewReplacer(` href="/`, ` href="`+v.prefix+"/", ` src="/`, ` src="`+v.prefix+"/", ` action="/`, ` action="`+v.prefix+"/").Replace(text)
+	}
+	v.send(status, "text/html; charset=utf-8", []byte(text))
 	return nil
 }
 

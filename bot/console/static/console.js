@@ -8,6 +8,7 @@ const parse = async (response) => new DOMParser().parseFromString(await response
 const rendered = new WeakMap();
 // Counts forms, so that a refresh from before one cannot undo what it showed.
 let sent = 0;
+let shown = location.pathname;
 let noticeTimer;
 
 function remember() {
@@ -79,6 +80,7 @@ async function send(form, submitter) {
   if (!response.ok) return complain(form, page.querySelector("[role=alert]")?.textContent ?? `That failed, with status ${response.status}.`);
   const moved = response.redirected && new URL(response.url).pathname !== location.pathname;
   if (moved) history.pushState(null, "", response.url);
+  shown = location.pathname;
   const scrolled = moved || !response.redirected ? 0 : scrollY;
   document.title = page.title;
   byId("main").replaceChildren(...page.getElementById("main").childNodes);
@@ -86,7 +88,6 @@ async function send(form, submitter) {
   notify(...page.getElementById("notice").childNodes);
   (document.querySelector(".alone [autofocus]") ?? byId("main")).focus({ preventScroll: true });
   scrollTo(0, scrolled);
-  addEventListener("popstate", () => location.href.startsWith(response.url) || location.reload());
 }
 
 addEventListener("submit", async (event) => {
@@ -103,6 +104,7 @@ addEventListener("submit", async (event) => {
   form.ariaBusy = null;
   sent++;
 });
+addEventListener("popstate", () => shown === location.pathname || location.reload());
 addEventListener("hashchange", () => markTarget()?.scrollIntoView());
 document.addEventListener("visibilitychange", refresh);
 
