@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"strconv"
 	"sync"
 	"time"
@@ -107,6 +108,9 @@ func New(p Parts) (*Agent, error) {
 	}
 	if p.Review == nil {
 		p.Review = review.Review
+	}
+	if u, err := url.Parse(p.PublicURL); p.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery+u.Fragment != "") {
+		return nil, fmt.Errorf("public_url %q must be an address like https://deputy.example.com", p.PublicURL)
 	}
 	a := &Agent{Parts: p, People: policy.People{DB: p.DB}, inbox: newInbox()}
 	var err error

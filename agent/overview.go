@@ -130,7 +130,7 @@ func (a *Agent) Stats(ctx context.Context, actor policy.Actor, days int) (s Stat
 		counted AS (
 			SELECT outcome, extract(epoch FROM resolved_at - started_at)::float8 AS lasted, l.*
 			FROM recent, LATERAL (
-				SELECT extract(epoch FROM min(at) FILTER (WHERE at >= started_at AND diagnosis->>'service' <> '') - started_at)::float8 AS named,
+				SELECT extract(epoch FROM min(at) FILTER (WHERE at >= started_at AND names_service) - started_at)::float8 AS named,
 					count(*) FILTER (WHERE feedback = 'right') AS rights, count(*) FILTER (WHERE feedback = 'wrong') AS wrongs
 				FROM looks WHERE incident_id = recent.id) l
 			WHERE outcome <> 'merged')

@@ -47,20 +47,24 @@ func (p *Policy) Recheck(ctx context.Context, tx *store.Tx, g Gate) (Gate, error
 }
 
 // Decides reports whether a person has a say: they own one of the services, or hold a role that is demanded.
-func (g Gate) Decides(p Person) bool {
-	for _, service := range g.Facts.Plan.Services() {
-		for _, role := range append([]string{Owner}, g.Needs.Roles...) {
-			if p.ID != 0 && p.Holds(role, g.Facts.Env, service) {
-				return true
-			}
-		}
-	}
-	return false
+func (g Gate) Decides(p Person) bool { return g.decides(p, g.Facts.Plan.Services()) }
+
+func (g Gate) decides(p Person, services []string) bool {
+	return p.ID != 0 && slices.ContainsFunc(services, func(service string) bool {
+		holds := func(role string) bool { return p.Holds(role, g.Facts.Env, service) }
+		return holds(Owner) || slices.ContainsFunc(g.Needs.Roles, holds)
+	})
 }
 
 // Approvers returns those of the people who could approve.
-func (g Gate) Approvers(people []Person) []Person {
-	return slices.DeleteFunc(slices.Clone(people), func(p Person) bool { return p.ID == g.Barred || !g.Decides(p) })
+func (g Gate) Approvers(people []Person) (approvers []Person) {
+	services := g.Facts.Plan.Services()
+	for _, p := range people {
+		if p.ID != g.Barred && g.decides(p, services) {
+			approvers = append(approvers, p)
+		}
+	}
+	return approvers
 }
 
 // Admit refuses a decision from someone who has no say, and names those who have.

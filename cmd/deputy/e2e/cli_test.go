@@ -43,10 +43,11 @@ func TestServeNamesTheCauseAndTheMendOnOneLine(t *testing.T) {
 	}
 	defer taken.Close()
 	for config, says := range map[string]string{
-		"listen: " + taken.Addr().String():                             "address already in use; free the port",
-		"database_url: postgres://u:hunter2@" + rig.FreeAddr(t) + "/x": "start it or mend database_url",
-		"slak: {}":                          `line 1: the configuration has no setting "slak"; did you mean slack?`,
-		"\nslack:\n  bot_token: ${NOT_SET}": "line 3: the environment variable NOT_SET is not set",
+		"listen: " + taken.Addr().String():                                 "address already in use; free the port",
+		"database_url: postgres://u:hunter2@" + rig.FreeAddr(t) + "/x":     "start it or mend database_url",
+		"public_url: deputy.example.com":                                   "must be an address like https://",
+		"slak: {}":                                                         `line 1: the configuration has no setting "slak"; did you mean slack?`,
+		"\nslack:\n  bot_token: ${NOT_SET}":                                "line 3: the environment variable NOT_SET is not set",
 		"policy: {rules: [{name: x, when: 'servce == 1', deny: true}]}":    "policy rule 1 (x)",
 		"services: {a: {actions: {restart: {http: {url: ops.internal}}}}}": "services.a.actions.restart: http: url must start with",
 		"services: {a: {healthy: up == 1}}":                                "needs sources.prometheus",
