@@ -66,7 +66,9 @@ type listPeopleCmd struct {
 	JSON bool `help:"Print JSON."`
 }
 
-func (listPeopleCmd) Help() string { return "Example:\n\n\tdeputy people list\n\tdeputy roles list --json" }
+func (listPeopleCmd) Help() string {
+	return "Example:\n\n\tdeputy people list\n\tdeputy roles list --json"
+}
 
 func (c listPeopleCmd) Run(ctx context.Context, g *globals) error {
 	return g.withPeople(ctx, "", func(p policy.People) error {
