@@ -112,7 +112,7 @@ func plant(s *webtest.Site, text string) (pages []string) {
 	v.Submit("/lessons", "text", text)
 	v.Send(v.Upload(`"'><img src=x onerror=planted()>.md`, "# "+text+"\nplanted [a](javascript:planted()) "+text+"\n## "+text+"\n`"+text+"`")).Want(303)
 	s.Settle()
-	s.Must(scorecard.Save(s.DataDir, scorecard.Report{Model: text, Suites: []scorecard.Suite{{Name: text, Skipped: text, Scores: []scorecard.Score{{Name: text}}}}}))
+	s.Must(scorecard.Save(s.DataDir, scorecard.Report{Model: text, Suites: []scorecard.Suite{{Name: text, Skipped: text, Misses: []string{text}, Scores: []scorecard.Score{{Name: text}}}}}))
 	books, err := s.Agent.ListRunbooks(ctx, policy.Operator)
 	s.Must(err)
 	query := url.QueryEscape(text)
