@@ -14,46 +14,6 @@ var scopes = []string{
 	"app_mentions:read", "channels:history", "channels:read", "chat:write", "commands", "files:write", "groups:history", "groups:read",
 }
 
-// Manifest returns the app's manifest in YAML: for Socket Mode, or for HTTP if there is a public URL.
-func Manifest(command, publicURL string) string {
-	endpoint := func(key, path string) string {
-		if publicURL == "" {
-			return ""
-		}
-		return fmt.Sprintf("\n%s: %q", key, strings.TrimRight(publicURL, "/")+"/slack/"+path)
-	}
-	return fmt.Sprintf(`display_information:
-  name: Deputy
-  description: Diagnoses incidents, and runs the fix that you approve
-features:
-  bot_user:
-    display_name: deputy
-    always_online: true
-  shortcuts:
-    - name: Save to timeline
-      type: message
-      callback_id: %s
-      description: Add this message to the incident's timeline
-  slash_commands:
-    - command: %q
-      description: Open, inspect or resolve an incident
-      usage_hint: open, list, status, ask, propose, resolve, help
-      should_escape: true%s
-oauth_config:
-  scopes:
-    bot:
-      - %s
-settings:
-  socket_mode_enabled: %t
-  interactivity:
-    is_enabled: true%s
-  event_subscriptions:
-    bot_events:
-      - app_mention%s
-`, saveShortcut, "/"+commandName(command), endpoint("      url", "commands"), strings.Join(scopes, "\n      - "),
-		publicURL == "", endpoint("    request_url", "interactions"), endpoint("    request_url", "events"))
-}
-
 // Check tries both tokens, the scopes, and the default channel with the others given. It posts nothing.
 func (c *Chat) Check(ctx context.Context, channels []string) error {
 	self, err := c.api.AuthTestContext(ctx)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"deputy/bot/chat"
+	"deputy/deploy"
 	"deputy/internal/redact"
 	"deputy/internal/rig"
 )
@@ -30,13 +30,15 @@ func read(t *testing.T, path string) []byte {
 	return data
 }
 
-func TestTheShippedManifestIsCurrent(t *testing.T) {
-	if want := Manifest("", ""); string(read(t, filepath.Join(rig.Root(t), "deploy", "slack-manifest.yaml"))) != want {
-		t.Fatalf("deploy/slack-manifest.yaml should be:\n%s", want)
+func TestTheShippedManifestAsksForWhatTheAdapterUses(t *testing.T) {
+	for _, want := range []string{"bot:\n      - " + strings.Join(scopes, "\n      - ") + "\nsettings:", "callback_id: " + saveShortcut + "\n"} {
+		if !strings.Contains(deploy.SlackManifest, want) {
+			t.Errorf("deploy/slack-manifest.yaml lacks %q", want)
+		}
 	}
 }
 
-func TestManifestsPassSlacksSchema(t *testing.T) {
+func TestTheManifestPassesSlacksSchema(t *testing.T) {
 	var schema jsonschema.Schema
 	// Go's regular expressions have no look-ahead, so those patterns are left out.
 	lookAhead := regexp.MustCompile(`"pattern":\s*"[^"]*\(\?![^"]*"`)
@@ -48,14 +50,12 @@ func TestManifestsPassSlacksSchema(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, url := range []string{"", "https://deputy.example.com/"} {
-		var manifest any
-		if err := yaml.Unmarshal([]byte(Manifest("incident", url)), &manifest); err != nil {
-			t.Fatal(err)
-		}
-		if err := resolved.Validate(manifest); err != nil {
-			t.Errorf("public URL %q: %v", url, err)
-		}
+	var manifest any
+	if err := yaml.Unmarshal([]byte(deploy.SlackManifest), &manifest); err != nil {
+		t.Fatal(err)
+	}
+	if err := resolved.Validate(manifest); err != nil {
+		t.Error(err)
 	}
 }
 

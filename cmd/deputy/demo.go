@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +8,6 @@ import (
 	"net"
 	"os"
 	"strings"
-
-	"golang.org/x/term"
 
 	"deputy/bot"
 	"deputy/bot/server"
@@ -73,7 +70,7 @@ func (c demoCmd) browse(ctx context.Context, o demo.Options, conf *config.Config
 }
 
 func (c demoCmd) approve(ctx context.Context, question string) bool {
-	if c.Approve || c.Reject || !term.IsTerminal(int(os.Stdin.Fd())) {
+	if c.Approve || c.Reject || !interactive() {
 		return c.Approve
 	}
 	for {
@@ -87,20 +84,5 @@ func (c demoCmd) approve(ctx context.Context, question string) bool {
 				return false
 			}
 		}
-	}
-}
-
-var input = bufio.NewScanner(os.Stdin)
-
-// ask reads a line. It reports false at the end of input, or on Ctrl-C.
-func ask(ctx context.Context, prompt string) (string, bool) {
-	fmt.Print(prompt)
-	scanned := make(chan bool, 1)
-	go func() { scanned <- input.Scan() }()
-	select {
-	case ok := <-scanned:
-		return strings.TrimSpace(input.Text()), ok
-	case <-ctx.Done():
-		return "", false
 	}
 }

@@ -27,6 +27,8 @@ type cli struct {
 	Version kong.VersionFlag `help:"Print the version."`
 
 	Demo     demoCmd     `cmd:"" help:"Play a whole incident on a simulated shop. Needs no account, key or database."`
+	Init     initCmd     `cmd:"" help:"Write a first configuration, and what the chat and your monitoring need."`
+	Doctor   doctorCmd   `cmd:"" help:"Try every connection, action and approval, and name the mend for each fault."`
 	Serve    serveCmd    `cmd:"" help:"Run the bot."`
 	People   peopleCmd   `cmd:"" help:"Register people and their chat accounts."`
 	Roles    rolesCmd    `cmd:"" help:"Grant, revoke and list roles."`

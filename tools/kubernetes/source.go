@@ -67,6 +67,15 @@ func (s *Source) Edges(ctx context.Context, _ time.Time) ([]incident.Edge, error
 	return snap.Edges(), nil
 }
 
+// Workloads names the services that run in the namespaces.
+func (s *Source) Workloads(ctx context.Context) ([]string, error) {
+	snap, _, err := s.take(ctx, snapshot.WorkloadKinds...)
+	if err != nil {
+		return nil, err
+	}
+	return snap.Workloads(), nil
+}
+
 // Verifies reports whether the criterion is a rollout.
 func (*Source) Verifies(kind incident.CriterionKind) bool { return kind == incident.ByRollout }
 

@@ -49,6 +49,9 @@ func decode(text []byte, into *Config, lookup func(string) (string, bool)) error
 
 var variable = regexp.MustCompile(`\$?\$\{([A-Za-z_]\w*)\}`)
 
+// Escape keeps a value from being read as a variable.
+func Escape(value string) string { return variable.ReplaceAllString(value, "$$$0") }
+
 func expand(n *yaml.Node, lookup func(string) (string, bool), depth int) (err error) {
 	if depth > maxDepth {
 		return fmt.Errorf("line %d: nested more than %d deep", n.Line, maxDepth)

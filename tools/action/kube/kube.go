@@ -120,6 +120,14 @@ func (d *Driver) permit(offer action.Offer, c action.Workload) (permit, error) {
 // Driver is the name that its steps carry.
 func (*Driver) Driver() string { return "kubernetes" }
 
+// Candidates names the services that an allowance may match, which the configuration need not list.
+func (d *Driver) Candidates(ctx context.Context) ([]string, error) {
+	if len(d.matched) == 0 {
+		return nil, nil
+	}
+	return d.source.Workloads(ctx)
+}
+
 // A grant is a permit and the workload that it comes to.
 type grant struct {
 	permit

@@ -135,6 +135,16 @@ func (s *Snapshot) Observe(from time.Time) incident.Observation {
 	return incident.Observation{Findings: c.findings(from), Changes: c.changes(s.At.Add(-24 * time.Hour)), Edges: c.edges()}
 }
 
+// Workloads names the service of each workload.
+func (s *Snapshot) Workloads() (services []string) {
+	for _, a := range s.index().apps {
+		if a.rolls {
+			services = append(services, a.service)
+		}
+	}
+	return services
+}
+
 // Edges returns the calls that environment variables, arguments and Services imply.
 func (s *Snapshot) Edges() []incident.Edge {
 	c := s.index()
