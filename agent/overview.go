@@ -144,7 +144,7 @@ func (a *Agent) Stats(ctx context.Context, actor policy.Actor, days int) (s Stat
 				percentile_cont(0.5) WITHIN GROUP (ORDER BY lasted) AS median_seconds_to_resolve,
 				sum(rights) AS marked_right, sum(wrongs) AS marked_wrong FROM counted) c,
 			(SELECT count(*) AS model_calls, sum(input_tokens + output_tokens) AS tokens, sum(cost) AS cost
-				FROM model_calls WHERE incident_id >= (SELECT min(id) FROM recent) AND `+notDrill+`) m) s`,
+				FROM model_calls WHERE incident_id = ANY(ARRAY(SELECT id FROM recent))) m) s`,
 		a.DB.Now().AddDate(0, 0, -days), statsSample)
 	return s, err
 }
