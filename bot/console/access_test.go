@@ -99,7 +99,7 @@ func TestEveryRouteRefusesTheAnonymousAndTheUnderPrivileged(t *testing.T) {
 	if s.WantWrites(); s.View(1).Version != before.Version {
 		t.Error("a refused request changed the incident")
 	}
-	who["ada"].Get("/audit?kind=refused").Want(200, "ray could not approve (console)")
+	who["ada"].Get("/audit?kind=refused").Want(200, "ray could not approve (console)", "gone could not send POST /press")
 }
 
 func TestASignInLinkWorksOnceAndBriefly(t *testing.T) {

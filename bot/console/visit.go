@@ -14,6 +14,7 @@ import (
 	"deputy/bot/chat"
 	"deputy/bot/web"
 	"deputy/internal/incident"
+	"deputy/internal/store"
 	"deputy/policy"
 )
 
@@ -75,7 +76,7 @@ func (c *console) admit(v *visit) (err error) {
 		return err
 	}
 	if !v.me.Member() && v.URL.Path != "/logout" {
-		return policy.Refuse(v.Context(), c.agent.DB.DB, "You have no role in Deputy.")
+		return c.turnAway(v)
 	}
 	if v.Method != http.MethodPost {
 		return nil
@@ -87,6 +88,15 @@ func (c *console) admit(v *visit) (err error) {
 		return incident.Forbidden("That form is not from this session. Reload the page and try again.")
 	}
 	return nil
+}
+
+// turnAway refuses someone who has lost their roles. An attempt to change something goes in the log.
+func (c *console) turnAway(v *visit) error {
+	refusal := policy.Refuse(v.Context(), c.agent.DB.DB, "You have no role in Deputy.")
+	if v.Method != http.MethodPost {
+		return refusal
+	}
+	return policy.Act(v.Context(), c.agent.DB, v.actor, 0, "send "+v.Pattern, func(*store.Tx, policy.Person) error { return refusal })
 }
 
 func (v *visit) readForm() error {
