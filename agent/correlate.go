@@ -25,6 +25,9 @@ func lockAlerts(ctx context.Context, tx *store.Tx) error {
 	return err
 }
 
+// batchBytes is the size past which a batch takes no further row.
+const batchBytes = 1 << 20
+
 // correlate empties the inbox into incidents, a batch to a transaction.
 func (a *Agent) correlate(ctx context.Context, _ string) (time.Time, error) {
 	limit := 500
@@ -38,12 +41,14 @@ func (a *Agent) correlate(ctx context.Context, _ string) (time.Time, error) {
 			WITH oldest AS (
 				SELECT id, sum(octet_length(body)) OVER (ORDER BY id) - octet_length(body) AS before
 				FROM inbox WHERE state = 'ready' ORDER BY id LIMIT $1),
-			taken AS (DELETE FROM inbox WHERE id IN (SELECT id FROM oldest WHERE before < 1e6) RETURNING id, body)
-			SELECT body FROM taken ORDER BY id`, limit)
-		if more = len(bodies) > 0; err != nil || !more {
+			taken AS (DELETE FROM inbox WHERE id IN (SELECT id FROM oldest WHERE before < $2) RETURNING id, body)
+			SELECT body FROM taken ORDER BY id`, limit, batchBytes)
+		if err != nil || len(bodies) == 0 {
 			return err
 		}
-		deliveries, err := decodeDeliveries(bytes.Join(bodies, nil))
+		joined := bytes.Join(bodies, nil)
+		more = len(bodies) == limit || len(joined) >= batchBytes
+		deliveries, err := decodeDeliveries(joined)
 		if err != nil {
 			return err
 		}

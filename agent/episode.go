@@ -22,7 +22,9 @@ type episode struct {
 	SeenAt   time.Time   `db:"seen_at" json:"seen_at"`
 	// Open is whether the incident was open when the batch began.
 	Open bool `db:"open" json:"-"`
-	// Body is set for an episode that this batch began.
+	// These are set for an episode that this batch began.
+	Name    string          `db:"-" json:"name"`
+	Service string          `db:"-" json:"service"`
 	Body    *incident.Alert `db:"-" json:"body"`
 	changed bool
 }
@@ -74,6 +76,7 @@ func (s *episodes) begin(al incident.Alert, id incident.ID, now time.Time) *epis
 		s.latest[key] = ep
 	}
 	ep.Firing, ep.StartsAt, ep.EndsAt, ep.SeenAt, ep.Open, ep.Body = true, al.StartsAt, al.StartsAt, now, id != 0, &al
+	ep.Name, ep.Service = al.Name, al.Service
 	s.change(ep)
 	return ep
 }
@@ -90,8 +93,7 @@ func (s *episodes) save(ctx context.Context, tx *store.Tx) error {
 			UPDATE alerts a SET firing = g.firing, starts_at = g.starts_at, ends_at = g.ends_at, seen_at = g.seen_at
 			FROM given g WHERE g.body IS NULL AND a.key = g.key AND a.incident_id = g.incident_id)
 		INSERT INTO alerts
-		SELECT key, incident_id, body->>'name', coalesce(body->>'service', ''), firing, starts_at, ends_at, seen_at, body
-		FROM given WHERE body IS NOT NULL
+		SELECT * FROM given WHERE body IS NOT NULL
 		ON CONFLICT (key, incident_id) DO UPDATE SET firing = excluded.firing, starts_at = excluded.starts_at,
 			ends_at = excluded.ends_at, seen_at = excluded.seen_at, body = excluded.body`, store.JSON[[]*episode]{V: s.changed})
 	if err != nil {

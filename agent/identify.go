@@ -81,12 +81,17 @@ func (a *Agent) envInText(text string) string {
 	return ""
 }
 
-var (
-	// An exporter reports on other things, so its own name says nothing of what is sick.
-	exporter = regexp.MustCompile(`(?i)kube-state-metrics|kubelet|cadvisor|exporter|blackbox|pushgateway|kube-rbac-proxy|^kubernetes-|^POD$|^(istio|linkerd)-proxy$`)
-	// Kubernetes draws generated names from an alphabet without vowels.
-	podSuffix = regexp.MustCompile(`(-[bcdfghjklmnpqrstvwxz2456789]{6,10}|-\d{8,})?-[bcdfghjklmnpqrstvwxz2456789]{5}$|-\d+$`)
-)
+var exporterParts = []string{"kube-state-metrics", "kubelet", "cadvisor", "exporter", "blackbox", "pushgateway", "kube-rbac-proxy"}
+
+// isExporter reports whether a name is that of something that reports on other things, and so says nothing of what is sick.
+func isExporter(name string) bool {
+	name = strings.ToLower(name)
+	return name == "pod" || name == "istio-proxy" || name == "linkerd-proxy" || strings.HasPrefix(name, "kubernetes-") ||
+		slices.ContainsFunc(exporterParts, func(part string) bool { return strings.Contains(name, part) })
+}
+
+// Kubernetes draws generated names from an alphabet without vowels.
+var podSuffix = regexp.MustCompile(`(-[bcdfghjklmnpqrstvwxz2456789]{6,10}|-\d{8,})?-[bcdfghjklmnpqrstvwxz2456789]{5}$|-\d+$`)
 
 // serviceOf finds the service as an operator would. A configured name wins;
 // otherwise the first label that does not name an exporter.
@@ -97,20 +102,20 @@ func (a *Agent) serviceOf(env *Environment, labels map[string]string) string {
 	workload := []string{"deployment", "statefulset", "daemonset", "workload", "horizontalpodautoscaler", "cronjob", "job_name"}
 	service := []string{"service", "service_name", "app", "app_kubernetes_io_name", "application"}
 	order := slices.Concat(service, workload, []string{"pod", "container", "job"})
-	reported := exporter.MatchString(label(labels, "job"))
+	reported := isExporter(label(labels, "job"))
 	if reported {
 		order = slices.Concat([]string{"exported_service"}, workload, []string{"exported_pod", "pod", "container"}, service)
 	}
 	first := ""
 	for _, key := range order {
 		name := label(labels, key)
-		if known := env.names[strings.ToLower(name)]; known != "" && !exporter.MatchString(name) {
+		if known := env.names[strings.ToLower(name)]; known != "" && !isExporter(name) {
 			return known
 		}
 		if strings.HasSuffix(key, "pod") {
 			name = podSuffix.ReplaceAllString(name, "")
 		}
-		if name == "" || exporter.MatchString(name) && !slices.Contains(workload, key) {
+		if name == "" || isExporter(name) && !slices.Contains(workload, key) {
 			continue
 		}
 		// Only the workload's own labels may overrule a service label that is not an exporter's.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/segmentio/encoding/json"
@@ -33,6 +34,7 @@ type inbox struct {
 	gathering *group
 	writing   chan struct{}
 	arrived   chan struct{}
+	stored    atomic.Int64 // requests since the correlator was last woken
 }
 
 // A group's context ends when it is committed, or fails, or has waited too long.
@@ -125,13 +127,15 @@ func (a *Agent) write(g *group) {
 	in.mu.Unlock()
 	_, err := a.DB.DB.ExecContext(g, `INSERT INTO inbox (state, body) VALUES ('ready', $1)`, bytes.Join(g.bodies, nil))
 	g.end(cmp.Or(err, errCommitted))
+	in.stored.Add(int64(len(g.bodies)))
 	select {
 	case in.arrived <- struct{}{}:
 	default:
 	}
 }
 
-// wakeCorrelator saves the correlator the wait for its next poll.
+// wakeCorrelator saves the correlator the wait for its next poll. The busier
+// intake is, the longer it rests, since a large batch costs far less for each alert.
 func (a *Agent) wakeCorrelator(ctx context.Context) {
 	for {
 		select {
@@ -139,7 +143,7 @@ func (a *Agent) wakeCorrelator(ctx context.Context) {
 			return
 		case <-a.inbox.arrived:
 			_ = a.DB.Wake(ctx, store.Job{Kind: jobCorrelate, Priority: 1}) // the poll covers a failure
-			time.Sleep(5 * time.Millisecond)                               // in a storm, one wake serves many groups
+			time.Sleep(min(time.Duration(a.inbox.stored.Swap(0))*time.Millisecond, 150*time.Millisecond))
 		}
 	}
 }

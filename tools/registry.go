@@ -13,6 +13,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"deputy/internal/incident"
+	"deputy/internal/remote"
 	"deputy/internal/telemetry"
 )
 
@@ -123,14 +124,14 @@ func (r *Registry) Call(ctx context.Context, scope Scope, name string, args json
 	return result, err
 }
 
-// Retry tries a read up to three times, with backoff. A refusal is final, and
-// so is a time-out: an incident cannot wait for a hung source three times.
+// Retry tries a read up to three times, with backoff. A refusal is final, and so
+// are a time-out and an answer without end: an incident cannot wait for those three times.
 func Retry[T any](ctx context.Context, read func(context.Context) (T, error)) (T, error) {
 	for try, wait := 1, 50*time.Millisecond; ; try, wait = try+1, wait*3 {
 		tryCtx, cancel := context.WithTimeout(ctx, Timeout)
 		value, err := read(tryCtx)
 		cancel()
-		if err == nil || try == 3 || incident.CodeOf(err) != 0 || errors.Is(err, context.DeadlineExceeded) {
+		if err == nil || try == 3 || incident.CodeOf(err) != 0 || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, remote.ErrTooLarge) {
 			return value, err
 		}
 		select {

@@ -55,7 +55,7 @@ func readBody(w http.ResponseWriter, r *http.Request, m *meter) ([]byte, bool) {
 	if r.ContentLength <= MaxBody {
 		control := http.NewResponseController(w)
 		_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // only a test's recorder has no deadlines
-		body.Grow(int(min(max(r.ContentLength, 0), 2*freeBytes)) + bytes.MinRead)
+		body.Grow(int(min(max(r.ContentLength, 0), freeBytes)) + bytes.MinRead)
 		m.Reader = http.MaxBytesReader(w, r.Body, MaxBody)
 		if _, err = body.ReadFrom(m); err == nil {
 			_ = control.SetReadDeadline(time.Time{})

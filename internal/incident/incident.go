@@ -71,10 +71,12 @@ const (
 	Info     Severity = "info"
 )
 
+var unspaced = strings.NewReplacer("-", "", "_", "", " ", "")
+
 // ParseSeverity maps the spellings that monitoring tools use. It reports false
 // for an unknown one, and then returns Warning.
 func ParseSeverity(s string) (Severity, bool) {
-	switch strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(s)) {
+	switch unspaced.Replace(strings.ToLower(s)) {
 	case "critical", "crit", "page", "fatal", "emergency", "disaster", "p0", "p1", "sev0", "sev1":
 		return Critical, true
 	case "high", "error", "major", "p2", "sev2":

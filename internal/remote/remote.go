@@ -17,12 +17,6 @@ import (
 	"deputy/internal/redact"
 )
 
-// MaxAnswer is the most that is read of one response.
-const MaxAnswer = 32 << 20
-
-// ErrTooLarge is returned by a response body that goes on past MaxAnswer.
-var ErrTooLarge = errors.New("the answer is over 32 MiB")
-
 // An Endpoint is the part of the configuration that every HTTP source shares.
 type Endpoint struct {
 	URL string `yaml:"url"`
@@ -67,7 +61,7 @@ func (e Endpoint) client(fresh bool) (*http.Client, error) {
 		base.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return &http.Client{
-		Transport:     transport{e, base},
+		Transport:     transport{e, base, make(chan struct{}, 1)},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}, nil
 }
@@ -75,6 +69,7 @@ func (e Endpoint) client(fresh bool) (*http.Client, error) {
 type transport struct {
 	Endpoint
 	base http.RoundTripper
+	turn chan struct{} // held while a large answer is read
 }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -94,18 +89,8 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	resp.Body = cappedBody{http.MaxBytesReader(nil, resp.Body, MaxAnswer)}
+	resp.Body = &cappedBody{ReadCloser: http.MaxBytesReader(nil, resp.Body, MaxAnswer), request: req, turn: t.turn}
 	return resp, nil
-}
-
-type cappedBody struct{ io.ReadCloser }
-
-func (b cappedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		err = ErrTooLarge
-	}
-	return n, err
 }
 
 // A StatusError is an answer outside 2xx, with the start of its body.

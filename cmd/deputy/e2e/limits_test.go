@@ -67,7 +67,9 @@ func tryLimits(t testing.TB) *site {
 	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.CopyN(w, endless{}, 1<<32) }))
 	t.Cleanup(source.Close)
 	c, url := platforms["slack"](t, chattest.HTTP), pgtest.EmptyURL(t)
-	s := newSite(t, c).start(fmt.Sprintf("database_url: %s\nsources: {prometheus: {url: %[2]q}, loki: {url: %[2]q}}", url, source.URL))
+	s := newSite(t, c)
+	s.env = []string{"GOMEMLIMIT=200MiB"}
+	s.start(fmt.Sprintf("database_url: %s\nsources: {prometheus: {url: %[2]q}, loki: {url: %[2]q}}", url, source.URL))
 	key := strings.TrimSpace(s.Run("tokens", "create", "ray", "--write"))
 	for range 300 { // slow senders, who hold their connections throughout
 		declare(t, s.addr, "/webhooks/pagerduty", "", 16<<20, "{")

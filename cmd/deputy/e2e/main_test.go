@@ -40,6 +40,7 @@ type site struct {
 	*deputytest.Replica
 	t     testing.TB
 	addr  string
+	env   []string // for the binary
 	chats []chattest.Platform
 	shop  *shop.Shop
 	ops   *httptest.Server
@@ -89,6 +90,7 @@ func (s *site) start(config string) *site {
 		config += c.Config()
 	}
 	s.Install = deputytest.New(s.t, config)
+	s.Env = append(s.Env, s.env...)
 	s.serve()
 	for name, role := range map[string]string{"dana": "owner", "ray": "responder"} {
 		args := []string{"people", "add", name}
