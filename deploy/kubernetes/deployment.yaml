@@ -31,6 +31,8 @@ spec:
           args: [serve]
           envFrom:
             - secretRef: {name: deputy}
+          env:
+            - {name: GOMEMLIMIT, value: 700MiB} # Go does not read the container's limit
           ports:
             - {name: http, containerPort: 8080}
           volumeMounts:

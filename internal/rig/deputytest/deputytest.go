@@ -141,7 +141,11 @@ func (in *Install) Serve(addr string) *Replica {
 	r := &Replica{URL: "http://" + addr, Process: cmd.Process, t: in.T, log: log.Name(), exited: make(chan struct{})}
 	go func() { _ = cmd.Wait(); r.state = cmd.ProcessState; close(r.exited) }()
 	in.T.Cleanup(func() {
-		if r.Stop(); in.T.Failed() {
+		r.Stop()
+		if _, race, found := strings.Cut(r.Log(), "WARNING: DATA RACE"); found {
+			in.T.Errorf("the binary has a data race: %.4000s", race)
+		}
+		if in.T.Failed() {
 			said := r.Log()
 			in.T.Logf("deputy serve said:\n%s", said[max(0, len(said)-6000):])
 		}
