@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -160,6 +161,9 @@ func (d *Driver) grants(ctx context.Context, service string) (grants []grant, er
 	} else if err != nil {
 		return grants, err
 	}
+	if name := d.serviceOf(w, service, find); name != service {
+		return d.grants(ctx, name)
+	}
 	for _, p := range d.matched {
 		taken := slices.ContainsFunc(grants, func(g grant) bool { return g.Offer.Name == p.Name })
 		for name := range d.configs[service] {
@@ -171,6 +175,42 @@ func (d *Driver) grants(ctx context.Context, service string) (grants []grant, er
 		}
 	}
 	return grants, nil
+}
+
+// serviceOf gives a workload its one name, however it was asked for. Roles, rules, bounds
+// and locks all go by that name, so Ledger or deployment/ledger must not get round them.
+func (d *Driver) serviceOf(w *snapshot.Workload, asked string, find func(snapshot.Ref) (*snapshot.Workload, error)) string {
+	if _, configured := d.configs[asked]; configured {
+		return asked
+	}
+	ref := snapshot.ParseRef(strings.ToLower(asked))
+	names := []string{ref.Name, w.Name}
+	for _, label := range snapshot.NameLabels {
+		names = append(names, w.Meta.Labels[label])
+	}
+	for _, service := range slices.Sorted(maps.Keys(d.named)) {
+		if slices.ContainsFunc(d.named[service], func(p permit) bool {
+			return slices.Contains(names, p.target.Name) && same(find, p.target, w)
+		}) {
+			return service
+		}
+	}
+	for _, name := range []string{ref.Name, w.Namespace + "/" + ref.Name} {
+		if same(find, snapshot.ParseRef(name), w) {
+			for service := range d.configs {
+				if strings.EqualFold(service, name) {
+					return service
+				}
+			}
+			return name
+		}
+	}
+	return strings.ToLower(w.Kind) + "/" + w.Namespace + "/" + w.Name
+}
+
+func same(find func(snapshot.Ref) (*snapshot.Workload, error), ref snapshot.Ref, w *snapshot.Workload) bool {
+	found, err := find(ref)
+	return err == nil && found.Ref == w.Ref
 }
 
 func (p permit) covers(w *snapshot.Workload) bool {

@@ -248,6 +248,11 @@ func allowances(b *bench) {
 	if target := b.plan("web restart").Steps[0].Target; target != "deployment "+b.Name+"/release-web" {
 		b.t.Errorf("web is %s", target)
 	}
+	for _, spelling := range []string{"Checkout", "deployment/checkout", b.Name + "/checkout"} {
+		if got := b.plan(spelling + " restart").String(); got != "checkout restart" {
+			b.t.Errorf("%s would meet policy as %q", spelling, got)
+		}
+	}
 	b.refuses("checkout scale", `has no action "scale"`)
 	for _, service := range []string{"payments", "kube-system/coredns", "../secrets/x", "x,app=checkout"} {
 		b.refuses(service+" restart", "allows no actions")
@@ -257,6 +262,8 @@ func allowances(b *bench) {
 	if _, err := b.driver.Run(b.t.Context(), plan.Steps[0], "op"); !errors.Is(err, action.ErrNotApplied) || b.Writes() > 0 {
 		b.t.Errorf("after the label went: %v", err)
 	}
+	b.configure("billing: {scale: {kubernetes: {workload: payments, max: 2}}}", kube.Allowance{Actions: []string{"scale"}})
+	b.refuses("payments scale replicas=5", "at most 2")
 }
 
 func badTargets(b *bench) {
