@@ -23,8 +23,9 @@ func hasToken(r *http.Request, token redact.Secret) bool {
 	if !strings.EqualFold(scheme, "Bearer") {
 		_, given, _ = r.BasicAuth()
 	}
+	given = strings.TrimSpace(given)
 	// Comparing hashes hides the token's length too.
-	a, b := sha256.Sum256([]byte(strings.TrimSpace(given))), sha256.Sum256([]byte(strings.TrimSpace(token.Reveal())))
+	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(strings.TrimSpace(token.Reveal())))
 	return given != "" && hmac.Equal(a[:], b[:])
 }
 

@@ -29,18 +29,21 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 func TestAMistakeNamesItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nslack:\n  bot_tokn: x":                 `line 3: slack has no setting "bot_tokn"; did you mean bot_token?`,
-		"services:\n  a:\n    colour: red":        `line 3: services.a has no setting "colour"; it takes actions,`,
-		"slack:\n  bot_token: ${MISSING}":         "line 2: the environment variable MISSING is not set",
-		"verify: {hold: 120}":                     "line 1: verify.hold must be a duration with a unit",
-		"model: {context_tokens: hunter2}":        "line 1: model.context_tokens must be a number",
-		"policy: {high_risk_quorum: 1.5}":         "must be a whole number",
-		"policy: {read_only: maybe}":              "must be true or false",
-		"listen: a\nLISTEN: b":                    "line 2: listen is set twice",
-		"slack: hunter2":                          "line 1: slack must hold settings",
-		"listen: [a]":                             "line 1: listen must be text",
-		"a: b\n\tc: d":                            "not valid YAML",
-		"listen: a\n---\npolicy: {read_only: on}": "keep all settings in one document",
+		"\nslack:\n  bot_tokn: x":                                        `line 3: slack has no setting "bot_tokn"; did you mean bot_token?`,
+		"services:\n  a:\n    colour: red":                               `line 3: services.a has no setting "colour"; it takes actions,`,
+		"slack:\n  bot_token: ${MISSING}":                                "line 2: the environment variable MISSING is not set",
+		"slack:\n  bot_token: $TOKEN":                                    "line 2: write a variable as ${NAME}",
+		"slack:\n  bot_token: ${TOKEN:-hunter2}":                         "line 2: write a variable as ${NAME}",
+		"slack:\n  bot_token: ${{ secrets.T }}":                          "line 2: write a variable as ${NAME}",
+		"verify: {hold: 120}":                                            "line 1: verify.hold must be a duration with a unit",
+		"model: {context_tokens: hunter2}":                               "line 1: model.context_tokens must be a number",
+		"policy: {high_risk_quorum: 1.5}":                                "must be a whole number",
+		"policy: {read_only: maybe}":                                     "must be true or false",
+		"listen: a\nLISTEN: b":                                           "line 2: listen is set twice",
+		"slack: hunter2":                                                 "line 1: slack must hold settings",
+		"listen: [a]":                                                    "line 1: listen must be text",
+		"a: b\n\tc: d":                                                   "not valid YAML",
+		"listen: a\n---\npolicy: {read_only: on}":                        "keep all settings in one document",
 		"routes: " + strings.Repeat("[", 200) + strings.Repeat("]", 200): "nested more than 100 deep",
 	} {
 		if _, err := parse(text, nil); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -49,6 +49,9 @@ func decode(text []byte, into *Config, lookup func(string) (string, bool)) error
 
 var variable = regexp.MustCompile(`\$?\$\{([A-Za-z_]\w*)\}`)
 
+// misspelt is a whole value in another program's way of naming a variable. Taken as text, it would be a secret that anyone can guess.
+var misspelt = regexp.MustCompile(`^(\$[A-Z][A-Z0-9_]*|\$\([A-Z][A-Z0-9_]*\)|\$\{\w*[^\w}][^}]*\}+)$`)
+
 // Escape keeps a value from being read as a variable.
 func Escape(value string) string { return variable.ReplaceAllString(value, "$$$0") }
 
@@ -60,6 +63,9 @@ func expand(n *yaml.Node, lookup func(string) (string, bool), depth int) (err er
 		if err := expand(child, lookup, depth+1); err != nil {
 			return err
 		}
+	}
+	if n.Kind == yaml.ScalarNode && misspelt.MatchString(n.Value) {
+		return fmt.Errorf("line %d: write a variable as ${NAME}, in braces and with no default", n.Line)
 	}
 	if n.Kind != yaml.ScalarNode || !variable.MatchString(n.Value) {
 		return nil
