@@ -112,7 +112,7 @@ func New(p Parts) (*Agent, error) {
 	if u, err := url.Parse(p.PublicURL); p.PublicURL != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || u.RawQuery+u.Fragment != "") {
 		return nil, fmt.Errorf("public_url %q must be an address like https://deputy.example.com", p.PublicURL)
 	}
-	a := &Agent{Parts: p, People: policy.People{DB: p.DB}, inbox: newInbox()}
+	a := &Agent{Parts: p, People: policy.People{DB: p.DB, Spell: Spelling(p.Environments)}, inbox: newInbox()}
 	var err error
 	if a.Zone, err = time.LoadLocation(p.Timezone); err != nil {
 		return nil, fmt.Errorf("timezone %q is unknown; use a name like Europe/Berlin", p.Timezone)
@@ -125,6 +125,9 @@ func New(p Parts) (*Agent, error) {
 		if err := a.prepare(env, p.Publisher); err != nil {
 			return nil, fmt.Errorf("environment %s: %w", env.Name, err)
 		}
+	}
+	if err := cmp.Or(checkAliases(p.Environments), p.Policy.CheckSpelling(a.People.Spell)); err != nil {
+		return nil, err
 	}
 	if err := a.prepareDrill(); err != nil {
 		return nil, fmt.Errorf("the drill: %w", err)

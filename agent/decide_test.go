@@ -234,3 +234,27 @@ func TestTwoReplicasHandleOneInteractionOnce(t *testing.T) {
 	a.Do(r)
 	wantIncidents(a, 1)
 }
+
+func TestAnAliasNeitherVoidsARoleNorEscapesARule(t *testing.T) {
+	w := world(t, func(p *bot.Parts) {
+		env := p.Agent.Environments[0]
+		checkout := env.Services["checkout"]
+		checkout.Aliases, env.Aliases = []string{"till"}, []string{"live"}
+		env.Services["checkout"] = checkout
+	})
+	w.Hire("pat", policy.Grant{Role: policy.Owner, Service: "Till", Env: "live"})
+	w.Command("ada", "roles grant ray owner service=checkout,payments").Want("one service")
+	w.Break()
+	w.Click("pat", "Approve")
+	w.WantWrites("checkout rollback")
+	for when, want := range map[string]string{
+		`env == "prod"`: `write "production"`, `"live" != env`: `write "production"`, `service in ["payments", "till"]`: `write "checkout"`,
+		`env == "staging" && service == "unlisted"`: "",
+	} {
+		p, err := policy.New(policy.Config{Rules: []policy.Rule{{Name: "x", When: when, Deny: true}}})
+		w.Must(err)
+		if err := p.CheckSpelling(w.Agent.People.Spell); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s gave %v, want %q", when, err, want)
+		}
+	}
+}

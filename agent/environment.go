@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"deputy/internal/incident"
+	"deputy/policy"
 	"deputy/tools"
 	"deputy/tools/action"
 	"deputy/tools/probe"
@@ -79,14 +80,51 @@ func (a *Agent) prepare(env *Environment, publisher *action.Publisher) (err erro
 }
 
 // Environment returns the one with this name or alias. One that is not configured has no sources and no actions.
-func (a *Agent) Environment(name string) *Environment {
+func (a *Agent) Environment(name string) *Environment { return findEnvironment(a.Environments, name) }
+
+func findEnvironment(all []*Environment, name string) *Environment {
 	name = incident.EnvName(name)
-	for _, env := range a.Environments {
+	for _, env := range all {
 		if env.Name == name || slices.ContainsFunc(env.Aliases, func(alias string) bool { return incident.EnvName(alias) == name }) {
 			return env
 		}
 	}
 	return unknownEnvironment(name)
+}
+
+// checkAliases refuses a name that two environments claim, since one's alerts would get the other's actions.
+func checkAliases(all []*Environment) error {
+	for _, env := range all {
+		for _, alias := range append([]string{env.Name}, env.Aliases...) {
+			if other := findEnvironment(all, alias); other != env {
+				return fmt.Errorf("environments: %q names both %s and %s", alias, other.Name, env.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// Spelling resolves aliases among some environments. With none named, a service's name changes only if all that know it agree.
+func Spelling(all []*Environment) policy.Spelling {
+	return func(name, service string) (string, string) {
+		if strings.TrimSpace(name) != "" {
+			name = findEnvironment(all, name).Name
+		}
+		var known []string
+		for _, env := range all {
+			for own, s := range env.Services {
+				if (name == "" || name == env.Name) && slices.ContainsFunc(append([]string{own}, s.Aliases...), func(alias string) bool {
+					return strings.EqualFold(strings.TrimSpace(alias), strings.TrimSpace(service))
+				}) {
+					known = append(known, own)
+				}
+			}
+		}
+		if known = distinct(known, 2); len(known) == 1 {
+			service = known[0]
+		}
+		return name, service
+	}
 }
 
 func unknownEnvironment(name string) *Environment {

@@ -121,6 +121,8 @@ func meaningOf(al incident.Alert, last *episode) meaning {
 		return begins
 	case last == nil:
 		return ends
+	case !al.Firing && undated && al.Source != plainSource && !al.EndsAt.IsZero() && al.EndsAt.Before(last.StartsAt):
+		return stale // a plain alert's start may be Deputy's own time, which its end cannot be set against
 	case !al.Firing && (undated || !al.StartsAt.Before(last.StartsAt) || al.EndsAt.After(last.StartsAt)):
 		return ends
 	case !al.Firing:
@@ -151,7 +153,8 @@ func (b *batch) take(ctx context.Context, al incident.Alert, omitted bool) error
 	if handled, err := b.followPager(ctx, al, last); handled || err != nil {
 		return err
 	}
-	if last == nil && b.agent.ignored(al) {
+	// A matcher is usually added for an alert that has fired before. Only an incident that is still open goes on hearing it.
+	if (last == nil || al.Firing && !last.Open) && b.agent.ignored(al) {
 		return nil
 	}
 	switch meaningOf(al, last) {

@@ -87,7 +87,7 @@ func (e *edit) advance(ctx context.Context, p *Proposal) (*claim, error) {
 
 // mayRun checks everything again, in the transaction that claims the step.
 func (e *edit) mayRun(ctx context.Context, p *Proposal, step incident.Step) error {
-	if err := e.mustBeOpen(); err != nil && !p.Public {
+	if err := e.mustSuit(p.Plan); err != nil {
 		return err
 	}
 	gate, err := e.agent.Policy.Recheck(ctx, e.Tx, e.agent.gate(p))

@@ -52,9 +52,15 @@ func label(labels map[string]string, names ...string) string {
 	return ""
 }
 
+// plainSource is that of an alert in Deputy's own format.
+const plainSource = "alert"
+
 // identify sets an alert's environment, service and severity.
 func (a *Agent) identify(al *incident.Alert) {
 	name := label(al.Labels, a.Intake.EnvLabels...)
+	if name == "" && al.Source == plainSource {
+		name = label(al.Labels, "env") // its own field, whatever the labels of the monitoring are called
+	}
 	if name == "" && al.Page != nil {
 		name = a.envInText(al.Name + " " + al.Summary + " " + al.Labels["service"])
 	}
@@ -72,6 +78,9 @@ func (a *Agent) identify(al *incident.Alert) {
 // envInText finds an environment other than production in text that came without labels.
 func (a *Agent) envInText(text string) string {
 	for _, word := range words(text) {
+		if strings.HasPrefix(word, "/dev/") {
+			continue
+		}
 		for _, part := range append([]string{word}, strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune("-_./", r) })...) {
 			if env := a.Environment(part); env.Name != incident.Production && (env.known || env.Name == "staging") {
 				return env.Name

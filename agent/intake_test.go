@@ -99,6 +99,43 @@ func TestAlertsThatOpenNothing(t *testing.T) {
 	wantIncidents(w, 1)
 }
 
+func TestAnAlertThatFiredBeforeCanBeIgnored(t *testing.T) {
+	w := world(t)
+	al := w.Alert("Noisy", "cart")
+	w.Fire(al)
+	w.Stop()
+	w = w.Replica(func(p *bot.Parts) { p.Agent.Intake.Ignore = []string{"alertname=Noisy"} })
+	w.Fire(w.Cleared(al))
+	w.WantState(1, incident.Resolved)
+	w.Pass(time.Hour)
+	w.Fire(w.Alert("Noisy", "cart"))
+	wantIncidents(w, 1)
+}
+
+func TestALateResolveFromPagerDutyLeavesAReopenedPageOpen(t *testing.T) {
+	w := world(t)
+	page := incident.Alert{Source: "pagerduty", Name: "Cart is down", Firing: true, StartsAt: w.Clock.Now().Add(-time.Hour), Page: &incident.Page{ID: "Q1"}}
+	reopened, resolved := page, page
+	reopened.StartsAt = w.Clock.Now().Add(-time.Minute)
+	resolved.Firing, resolved.StartsAt, resolved.EndsAt = false, time.Time{}, w.Clock.Now().Add(-2*time.Minute)
+	w.Fire(page, reopened, resolved)
+	w.WantState(1, incident.NeedsPerson)
+	w.Fire(w.Cleared(resolved))
+	w.WantState(1, incident.Resolved)
+}
+
+func TestTheEnvironmentIsNeitherMissedNorImagined(t *testing.T) {
+	w := world(t, func(p *bot.Parts) {
+		p.Agent.Intake.EnvLabels, p.Agent.Environments = []string{"cluster"}, append(p.Agent.Environments, &agent.Environment{Name: "dev"})
+	})
+	plain := w.Alert("Slow", "checkout", "env", "dev")
+	plain.Source = "alert"
+	w.Fire(plain, incident.Alert{Name: "/dev/sda1 is full", Firing: true, Page: &incident.Page{ID: "Q1"}})
+	if got := w.View(1).Env + " " + w.View(2).Env; got != "dev production" {
+		t.Errorf("they are in %s", got)
+	}
+}
+
 func TestClearedAlertsResolveAndRetireTheButtons(t *testing.T) {
 	w := world(t)
 	al := w.Break()

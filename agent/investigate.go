@@ -67,6 +67,9 @@ func (a *Agent) investigate(ctx context.Context, id incident.ID) error {
 		if revising {
 			e.enqueue(jobRevise)
 		}
+		if err := e.retireMessage(ctx); err != nil { // a look follows each reopening
+			return err
+		}
 		e.diagnosed(found.Diagnosis)
 		return e.follow(ctx, found)
 	})

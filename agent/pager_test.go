@@ -12,7 +12,9 @@ import (
 	"deputy/bot"
 	"deputy/internal/incident"
 	"deputy/internal/remote"
+	"deputy/internal/rig/bottest"
 	"deputy/internal/rig/pagerdutytest"
+	"deputy/policy"
 	"deputy/tools/action"
 	"deputy/tools/pagerduty"
 )
@@ -50,13 +52,55 @@ func TestAnUnansweredProposalRemindsPagesAndExpires(t *testing.T) {
 	}
 }
 
-func TestAnythingPublicGoesThroughTheGate(t *testing.T) {
-	var sent atomic.Int32
+// publishing is a world with a status page, which counts what it is sent, and with staging.
+func publishing(t *testing.T) (*bottest.World, *atomic.Int32) {
+	sent := new(atomic.Int32)
 	page := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { sent.Add(1) }))
-	defer page.Close()
+	t.Cleanup(page.Close)
 	publisher, err := action.NewPublisher(action.Publishing{Status: &action.Call{Endpoint: remote.Endpoint{URL: page.URL}}})
-	w := world(t, func(p *bot.Parts) { p.Agent.Publisher = publisher })
+	w := world(t, func(p *bot.Parts) {
+		p.Agent.Publisher, p.Agent.Environments = publisher, append(p.Agent.Environments, &agent.Environment{Name: "staging"})
+	})
 	w.Must(err)
+	return w, sent
+}
+
+func TestAPublicMessageThatEventsOvertookIsNotSent(t *testing.T) {
+	w, sent := publishing(t)
+	al := w.Alert("Down", "cart")
+	w.Fire(al)
+	w.Command("ray", "update 1 status")
+	investigating := w.Button("Approve")
+	w.Fire(w.Cleared(al))
+	w.Do(as(userDana, investigating)).Want("superseded", "already resolved")
+
+	w.Command("ray", "update 1 status")
+	over := w.Button("Approve")
+	w.Pass(2 * time.Minute)
+	w.Fire(w.Alert("Down", "cart"), w.Alert("Down", "mail"))
+	w.Do(as(userDana, over)).Want("superseded", "open again")
+
+	w.Command("ray", "merge 2 1")
+	w.Command("ray", "update 2 status").Want("merged into INC-1")
+	w.Command("ray", "update 1 status Write to help@example.com").Want("placeholder")
+	if w.WantNoChat("[ Approve ]"); sent.Load() != 0 {
+		t.Errorf("published %d times", sent.Load())
+	}
+}
+
+func TestAnOwnerOfStagingCannotSpeakToCustomers(t *testing.T) {
+	w, sent := publishing(t)
+	w.Hire("sam", policy.Grant{Role: policy.Owner, Env: "staging"})
+	w.Fire(w.Alert("Down", "cart", "env", "staging"))
+	w.Command("ray", "update 1 status")
+	w.Click("sam", "Approve").Want("in production", "Who can approve: dana.")
+	if w.Click("dana", "Approve"); sent.Load() != 1 {
+		t.Errorf("published %d times", sent.Load())
+	}
+}
+
+func TestAnythingPublicGoesThroughTheGate(t *testing.T) {
+	w, sent := publishing(t)
 	w.Break()
 	w.Command("ray", "update 1")
 	w.WantChat("Update from ray Customers cannot place orders, since")

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"deputy/internal/incident"
+	"deputy/internal/redact"
 	"deputy/internal/store"
 	"deputy/policy"
 	"deputy/tools"
@@ -114,6 +115,12 @@ func (a *Agent) Propose(ctx context.Context, actor policy.Actor, id incident.ID,
 }
 
 func (a *Agent) planChoice(ctx context.Context, env *Environment, inc incident.Incident, choice action.Choice) (facts policy.Facts, err error) {
+	// An argument is stored and shown as it will be sent, so it cannot be masked.
+	for name, value := range choice.Args {
+		if redact.Value(name, value) != value {
+			return facts, incident.Invalid("%s looks like a secret or personal data, or holds hidden characters. A card shows every argument, so Deputy does not take it.", name)
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, tools.Timeout)
 	defer cancel()
 	changes, err := recordedChanges(ctx, a.DB.DB, env.Name, inc.StartedAt.Add(-changeWindow))
@@ -141,11 +148,10 @@ func (a *Agent) request(ctx context.Context, actor policy.Actor, inc incident.In
 		if err := a.Policy.Writable(ctx, e, e.inc.Env); err != nil {
 			return err
 		}
-		public := facts.Plan.Steps[0].Kind == incident.Publish
-		if err := e.mustBeOpen(); err != nil && !public {
+		if err := e.mustSuit(facts.Plan); err != nil {
 			return err
 		}
-		live, err := e.liveProposal(ctx, public)
+		live, err := e.liveProposal(ctx, facts.Plan.Steps[0].Kind == incident.Publish)
 		if err == nil && live != nil {
 			if live.State != Pending {
 				return incident.Conflict("%s is under way. Wait for its outcome.", live.Name())

@@ -60,7 +60,7 @@ func (e *edit) resolve(ctx context.Context, outcome incident.Outcome, how string
 	e.inc.State, e.inc.Outcome, e.inc.Reason, e.inc.ResolvedAt = incident.Resolved, outcome, clean(how, 1000), e.Now
 	e.record(incident.EventResolved, how, Resolution{outcome, e.Now.Sub(e.inc.StartedAt), head.String()})
 	e.notifyPager()
-	if e.inc.Kind == incident.KindTicket {
+	if err = e.retireMessage(ctx); err == nil && e.inc.Kind == incident.KindTicket {
 		_, err = e.ExecContext(ctx, `DELETE FROM clear_values WHERE incident_id = $1`, e.inc.ID)
 	}
 	return err

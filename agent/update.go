@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"deputy/internal/incident"
+	"deputy/internal/redact"
 	"deputy/policy"
 	"deputy/tools/action"
 )
@@ -26,10 +27,15 @@ func (a *Agent) Update(ctx context.Context, actor policy.Actor, id incident.ID, 
 			return nil, err
 		}
 	}
+	if audience != "team" && redact.Masked(text) {
+		return nil, incident.Invalid("Deputy masks secrets, email addresses and phone numbers, so the public would read a placeholder. Leave it out, or link to a page that has it.")
+	}
 	what := "send a " + audience + " update"
 	message := action.Message{Audience: audience, Incident: id}
 	inc, err := a.authorised(ctx, actor, id, what, func(e *edit) error {
-		if audience != "team" {
+		if e.inc.MergedInto != 0 {
+			return e.mustBeOpen() // it is closed, but the outage is not over
+		} else if audience != "team" {
 			past, err := readProposals(ctx, e, `incident_id = $1 AND state = $2`, id, Published)
 			for _, sent := range past {
 				if sent.Plan.Steps[0].Name == audience {
@@ -58,6 +64,29 @@ func (a *Agent) Update(ctx context.Context, actor policy.Actor, id incident.ID, 
 		return nil, err
 	}
 	return a.request(ctx, actor, inc, what, policy.Facts{Kind: inc.Kind, Severity: inc.Severity, Plan: plan}, 0)
+}
+
+// mustSuit refuses a fix for an incident that has ended, and a public message that would now be wrong about whether it has.
+func (e *edit) mustSuit(plan incident.Plan) error {
+	switch step := plan.Steps[0]; {
+	case step.Kind != incident.Publish || step.Args["status"] != "resolved":
+		return e.mustBeOpen()
+	case e.inc.Open():
+		return incident.Conflict("%s is open again.", e.inc.ID)
+	}
+	return nil
+}
+
+// retireMessage supersedes a pending public message that events have overtaken.
+func (e *edit) retireMessage(ctx context.Context) error {
+	live, err := e.liveProposal(ctx, true)
+	if err != nil || live == nil || live.State != Pending {
+		return err
+	}
+	if overtaken := e.mustSuit(live.Plan); overtaken != nil {
+		return e.move(ctx, live, Superseded, overtaken.Error())
+	}
+	return nil
 }
 
 func (e *edit) teamDraft(look *fullLook) string {

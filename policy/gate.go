@@ -27,6 +27,9 @@ func (p *Policy) Gate(f Facts, needs Requirements, requestedBy int64) Gate {
 	if p.SelfApproval {
 		requestedBy = 0
 	}
+	if f.public() {
+		f.Env = incident.Production // customers read it, so a role, a rule or a freeze of staging does not govern it
+	}
 	return Gate{f, needs, requestedBy}
 }
 

@@ -13,7 +13,11 @@ import (
 )
 
 // People manages the allowlist.
-type People struct{ DB *store.Store }
+type People struct {
+	DB *store.Store
+	// Spell, if set, lets a role's limits be given by alias.
+	Spell Spelling
+}
 
 var (
 	slackIdentity   = regexp.MustCompile(`(?i)^([TE][\w-]+)\s*[/:]\s*([UW][\w-]+)$`)
@@ -155,15 +159,24 @@ func (g Grant) normal() (Grant, error) {
 		return g, incident.Invalid("%q is not a role. Use responder, owner, admin, or one word that a policy rule names.", g.Role)
 	case g.Role == Admin && g.Env+g.Service != "":
 		return g, incident.Invalid("admin cannot be limited to a service or an environment.")
+	case strings.ContainsAny(g.Env+g.Service, ",*"):
+		return g, incident.Invalid("A role is limited to one service and one environment. Grant it again for another, or leave the limit out for all.")
 	case len(g.Env+g.Service) > 400 || redact.Text(g.Env+" "+g.Service) != g.Env+" "+g.Service:
 		return g, incident.Invalid("That is not the name of a service or an environment.")
 	}
 	return g, nil
 }
 
+func (p People) spelled(g Grant) (Grant, error) {
+	if p.Spell != nil {
+		g.Env, g.Service = p.Spell(g.Env, g.Service)
+	}
+	return g.normal()
+}
+
 // Grant gives a role. Nobody can give themselves one.
 func (p People) Grant(ctx context.Context, a Actor, name string, g Grant) error {
-	g, err := g.normal()
+	g, err := p.spelled(g)
 	if err != nil {
 		return err
 	}
@@ -184,7 +197,7 @@ func (p People) Grant(ctx context.Context, a Actor, name string, g Grant) error 
 
 // Revoke takes away every grant of the role that lies within the limits given.
 func (p People) Revoke(ctx context.Context, a Actor, name string, g Grant) error {
-	g, err := g.normal()
+	g, err := p.spelled(g)
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ func TestAFreezeWindowIsARule(t *testing.T) {
 }
 
 func TestABadRuleStopsTheStart(t *testing.T) {
-	for _, rule := range []Rule{{Name: "x", When: "true"}, {Name: "x", When: "risk", Deny: true}, {Name: "x", When: "(", Deny: true}, {Name: "x", When: "true", Roles: []string{"a b"}}} {
+	for _, rule := range []Rule{{Name: "x", When: "true"}, {Name: "x", When: "risk", Deny: true}, {Name: "x", When: "(", Deny: true}, {Name: "x", When: "true", Roles: []string{"a b"}},
+		{Name: "x", When: `kind == "Restart"`, Deny: true}, {Name: "x", When: `risk > 1 && severity in ["high", "P1"]`, Deny: true}} {
 		if _, err := New(Config{Rules: []Rule{rule}}); err == nil {
 			t.Errorf("%+v was accepted", rule)
 		}
@@ -89,7 +90,7 @@ func TestTheGateOpensOnlyForEnoughDistinctOwners(t *testing.T) {
 }
 
 func TestManagingRoles(t *testing.T) {
-	ctx, people := t.Context(), People{pgtest.Store(t, pgtest.URL(t), new(store.Clock))}
+	ctx, people := t.Context(), People{DB: pgtest.Store(t, pgtest.URL(t), new(store.Clock))}
 	ada, spare := Actor{Identity: Identity{"slack", "T1", "U1"}}, Identity{"discord", "", "7"}
 	for i, step := range []struct {
 		err  error

@@ -21,6 +21,10 @@ type Facts struct {
 	Objections int                 `json:"objections,omitempty"`
 }
 
+func (f Facts) public() bool {
+	return len(f.Plan.Steps) == 1 && f.Plan.Steps[0].Kind == incident.Publish
+}
+
 // A Risk scores a plan from 0 to 100, and says why.
 type Risk struct {
 	Score   int      `json:"score"`
@@ -46,7 +50,7 @@ func (r *Risk) add(points int, reason string) {
 
 func assess(f Facts) Risk {
 	var r Risk
-	if len(f.Plan.Steps) == 1 && f.Plan.Steps[0].Kind == incident.Publish {
+	if f.public() {
 		r.add(35, "public, and cannot be unsaid")
 		return r
 	}

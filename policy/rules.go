@@ -43,6 +43,7 @@ type Rule struct {
 type Policy struct {
 	Config
 	programs []cel.Program
+	compared []map[string][]string
 }
 
 // New fills in defaults and compiles the rules.
@@ -67,16 +68,20 @@ func New(c Config) (*Policy, error) {
 		return nil, err
 	}
 	for i, rule := range c.Rules {
-		program, err := rule.compile(env)
+		var program cel.Program
+		ast, err := rule.compile(env)
+		if err == nil {
+			program, err = env.Program(ast, cel.CostLimit(100_000))
+		}
 		if err != nil {
 			return nil, fmt.Errorf("policy rule %d (%s): %w", i+1, rule.Name, err)
 		}
-		p.programs = append(p.programs, program)
+		p.programs, p.compared = append(p.programs, program), append(p.compared, comparisons(ast))
 	}
 	return p, nil
 }
 
-func (r Rule) compile(env *cel.Env) (cel.Program, error) {
+func (r Rule) compile(env *cel.Env) (*cel.Ast, error) {
 	if r.Name == "" || r.When == "" || !r.Deny && len(r.Roles) == 0 && r.Quorum < 1 {
 		return nil, errors.New("a rule needs a name, a when, and one of deny, roles and quorum")
 	}
@@ -92,7 +97,7 @@ func (r Rule) compile(env *cel.Env) (cel.Program, error) {
 	if ast.OutputType() != cel.BoolType {
 		return nil, fmt.Errorf("when gives a %s, not true or false", ast.OutputType())
 	}
-	return env.Program(ast, cel.CostLimit(100_000))
+	return ast, checkWords(comparisons(ast))
 }
 
 // Requirements are the approvals that a plan needs.

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"deputy/agent"
 	"deputy/cmd/deputy/config"
+	"deputy/internal/incident"
 	"deputy/internal/store"
 	"deputy/policy"
 )
@@ -19,8 +21,13 @@ type peopleCmd struct {
 }
 
 func (g *globals) withPeople(ctx context.Context, done string, run func(policy.People) error) error {
-	return g.withStore(ctx, func(_ *config.Config, db *store.Store) error {
-		err := run(policy.People{DB: db})
+	return g.withStore(ctx, func(c *config.Config, db *store.Store) error {
+		// Only their names are needed, so a role can be revoked while a source's settings are wrong.
+		all := []*agent.Environment{{Name: incident.Production, Aliases: c.Production.Aliases, Services: c.Production.Services}}
+		for name, env := range c.Environments {
+			all = append(all, &agent.Environment{Name: incident.EnvName(name), Aliases: env.Aliases, Services: env.Services})
+		}
+		err := run(policy.People{DB: db, Spell: agent.Spelling(all)})
 		if err == nil && done != "" {
 			fmt.Println(done)
 		}

@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
+
+	"github.com/alecthomas/kong"
 
 	"deputy/policy"
 )
@@ -18,6 +21,20 @@ type roleArgs struct {
 	Role    string `arg:"" help:"responder, owner, admin, or a role that a policy rule names."`
 	Service string `help:"Limit it to one service. Default: all."`
 	Env     string `help:"Limit it to one environment. Default: all."`
+}
+
+// Validate keeps a script's unset variable from granting everything, and a second limit from replacing the first.
+func (roleArgs) Validate(line *kong.Context) error {
+	given := map[string]bool{}
+	for _, part := range line.Path {
+		if f := part.Flag; f != nil && (f.Name == "service" || f.Name == "env") {
+			if given[f.Name] || strings.TrimSpace(fmt.Sprint(line.FlagValue(f))) == "" {
+				return fmt.Errorf("--%s takes one name; leave it out for all, or run the command again for another", f.Name)
+			}
+			given[f.Name] = true
+		}
+	}
+	return nil
 }
 
 func (a roleArgs) grant() policy.Grant {
