@@ -89,7 +89,8 @@ const (
 	jobAnswer      = "answer"
 	jobWatch       = "watch"
 	jobPager       = "pager"
-	jobRemind      = "remind" // these three take a proposal's id
+	jobBriefPage   = "brief page" // takes an event's id and a page's
+	jobRemind      = "remind"     // these three take a proposal's id
 	jobExecute     = "execute"
 	jobVerify      = "verify"
 )
@@ -144,6 +145,7 @@ func New(p Parts) (*Agent, error) {
 		store.Kind{Name: jobAnswer, Queue: store.Model, Run: PerIncident(a.answer)},
 		store.Kind{Name: jobWatch, Queue: store.Steps, Run: PerIncident(a.watch)},
 		store.Kind{Name: jobPager, Queue: store.Reads, Run: PerIncident(a.tellPager)},
+		store.Kind{Name: jobBriefPage, Queue: store.Reads, Run: a.briefPage},
 		store.Kind{Name: jobRemind, Queue: store.Steps, Run: a.remind},
 		store.Kind{Name: jobExecute, Queue: store.Acts, Run: a.execute},
 		store.Kind{Name: jobVerify, Queue: store.Acts, Run: a.verify},

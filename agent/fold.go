@@ -92,10 +92,13 @@ func (b *batch) begin(ctx context.Context, al incident.Alert, last *episode) err
 	if c.Incident = t.inc; !slices.Contains(c.Names, al.Name) && len(c.Names) < 200 {
 		c.Names = append(c.Names, al.Name)
 	}
-	if al.Page != nil {
-		c.Paged = append(c.Paged, al.Name)
+	if al.Page == nil {
+		return nil
 	}
-	return nil
+	if c.Paged = append(c.Paged, al.Name); t.fresh || len(c.Paged) > maxPages {
+		return nil
+	}
+	return t.briefLatePage(ctx, al.Page.ID)
 }
 
 // choose returns the incident that an alert belongs to, or nil. Closer ties win, and then newer incidents.

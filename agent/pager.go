@@ -167,13 +167,47 @@ func (a *Agent) tell(ctx context.Context, inc incident.Incident, event incident.
 	}
 	var pages []string
 	err := a.DB.DB.SelectContext(ctx, &pages, `
-		SELECT body->'page'->>'id' FROM alerts WHERE incident_id = $1 AND key LIKE 'pagerduty/%' ORDER BY starts_at LIMIT 5`, inc.ID)
+		SELECT body->'page'->>'id' FROM alerts WHERE incident_id = $1 AND key LIKE 'pagerduty/%' ORDER BY starts_at LIMIT $2`, inc.ID, maxPages)
 	for _, page := range pages {
-		if err == nil && a.Pager.CanRead() {
-			err = a.Pager.Note(ctx, page, strings.TrimSpace(fmt.Sprintf("Deputy %s: %s %s", inc.ID, event.Text, a.Link(inc.ID))))
+		if err == nil {
+			err = a.notePage(ctx, page, event)
 		}
 	}
 	return err
+}
+
+// maxPages bounds the PagerDuty incidents that get one incident's notes.
+const maxPages = 5
+
+func (a *Agent) notePage(ctx context.Context, page string, e incident.Event) error {
+	if a.Pager == nil || !a.Pager.CanRead() {
+		return nil
+	}
+	return a.Pager.Note(ctx, page, strings.TrimSpace(fmt.Sprintf("Deputy %s: %s %s", e.Incident, e.Text, a.Link(e.Incident))))
+}
+
+// briefLatePage has a page told the diagnosis that came before it, as one does when the alert also arrives directly.
+func (e *edit) briefLatePage(ctx context.Context, page string) error {
+	var diagnosis int64
+	err := e.GetContext(ctx, &diagnosis, `SELECT coalesce(max(id), 0) FROM events WHERE incident_id = $1 AND kind = $2`, e.inc.ID, incident.EventDiagnosed)
+	if diagnosis != 0 && e.agent.Pager != nil {
+		e.Enqueue(store.Job{Kind: jobBriefPage, Subject: fmt.Sprint(diagnosis, " ", page)})
+	}
+	return err
+}
+
+func (a *Agent) briefPage(ctx context.Context, subject string) (time.Time, error) {
+	if store.Attempt(ctx) > 3 {
+		return time.Time{}, nil // the failures are in the log, and the thread has the diagnosis
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	id, page, _ := strings.Cut(subject, " ")
+	var diagnosis incident.Event
+	if err := a.DB.DB.GetContext(ctx, &diagnosis, `SELECT * FROM events WHERE id = $1`, id); err != nil {
+		return time.Time{}, err
+	}
+	return time.Time{}, a.notePage(ctx, page, diagnosis)
 }
 
 // Link is the incident's page in the console, or "" without a public URL.

@@ -19,11 +19,28 @@ import (
 	"deputy/tools/pagerduty"
 )
 
-func TestAnUnansweredProposalRemindsPagesAndExpires(t *testing.T) {
+func paging(t *testing.T) (*bottest.World, *pagerdutytest.Server) {
 	pd := pagerdutytest.New(t)
 	pager, err := pagerduty.New(pagerduty.Config{APIKey: pagerdutytest.APIKey, From: pagerdutytest.From, RoutingKey: pagerdutytest.RoutingKey, APIURL: pd.URL, EventsURL: pd.URL})
 	w := world(t, func(p *bot.Parts) { p.Agent.Pager = pager })
 	w.Must(err)
+	return w, pd
+}
+
+func TestAPageThatComesAfterTheDiagnosisStillGetsIt(t *testing.T) {
+	w, pd := paging(t)
+	w.Break()
+	pd.Add(pagerdutytest.Incident{ID: "Q1", Title: "Orders fail", Service: "storefront", CreatedAt: w.Clock.Now()})
+	page := incident.Alert{Name: "Orders fail", Firing: true, StartsAt: w.Clock.Now(), Page: &incident.Page{ID: "Q1"}, Labels: map[string]string{"service": "storefront"}}
+	w.Fire(page)
+	w.Fire(page)
+	if notes := pd.Incident("Q1").Notes; len(notes) != 1 || !strings.Contains(notes[0], "INC-1: Diagnosis by the rules") {
+		t.Errorf("the page has %q", notes)
+	}
+}
+
+func TestAnUnansweredProposalRemindsPagesAndExpires(t *testing.T) {
+	w, pd := paging(t)
 	w.Break()
 	w.Pass(6 * time.Minute)
 	w.WantChat("Reminder checkout rollback has waited 5 min")

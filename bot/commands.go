@@ -9,6 +9,7 @@ import (
 
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/redact"
 )
 
 // A command is one word after /incident.
@@ -124,7 +125,7 @@ func (b *Bot) mistaken(word string) chat.Reply {
 	for _, c := range b.commands {
 		names = append(names, c.name)
 	}
-	text := fmt.Sprintf("There is no command %q.", incident.Shorten(word, 40))
+	text := fmt.Sprintf("There is no command %q.", incident.Shorten(redact.Text(word), 40))
 	if strings.EqualFold(word, "approve") || strings.EqualFold(word, "reject") {
 		return say(text, "Decisions are made with the buttons on the proposal's card, which shows what will run.")
 	}

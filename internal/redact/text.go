@@ -3,6 +3,7 @@ package redact
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -75,6 +76,21 @@ func Learn(values ...string) {
 	}
 	slices.SortStableFunc(all, func(a, b string) int { return len(b) - len(a) })
 	learned.Store(&all)
+}
+
+// LearnURL learns the credentials in a configured address, which its server may repeat in an answer.
+func LearnURL(address string) {
+	u, err := url.Parse(address)
+	if err != nil || u.Host == "" {
+		return
+	}
+	password, _ := u.User.Password()
+	Learn(password)
+	for name, values := range u.Query() {
+		if kindOfKey(name) != notSecret || slices.Contains([]string{"key", "code", "auth"}, strings.ToLower(name)) {
+			Learn(slices.DeleteFunc(values, func(v string) bool { return strings.Contains(v, "{") })...) // {key} is an action's argument
+		}
+	}
 }
 
 func maskLearned(s string) string {

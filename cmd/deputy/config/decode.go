@@ -204,6 +204,7 @@ func checkValue(n *yaml.Node, t reflect.Type, path string) error {
 		}
 	case t.Kind() == reflect.String:
 		n.Tag = "!!str" // an id such as 0123 or 1e5 keeps its spelling
+		redact.LearnURL(n.Value)
 	case t.Kind() == reflect.Bool:
 		want, n.Value, n.Tag, n.Style = "true or false", strings.ToLower(n.Value), "", 0
 	case t.Kind() != reflect.Struct:
