@@ -15,12 +15,6 @@ type Shift struct {
 	First incident.LogLine
 }
 
-// Compare groups one service's lines and counts each pattern before and after
-// the moment. The lines may be in any order.
-func Compare(lines []incident.LogLine, moment time.Time) []Shift {
-	return Split(lines, GroupLines(lines), moment)
-}
-
 // GroupLines is Group for a source's lines.
 func GroupLines(lines []incident.LogLine) []Pattern {
 	texts := make([]string, len(lines))
@@ -30,7 +24,7 @@ func GroupLines(lines []incident.LogLine) []Pattern {
 	return Group(texts)
 }
 
-// Split is Compare for lines that are already grouped.
+// Split counts each pattern of one service's lines before and after the moment. The lines may be in any order.
 func Split(lines []incident.LogLine, patterns []Pattern, moment time.Time) []Shift {
 	shifts := make([]Shift, len(patterns))
 	for i, p := range patterns {

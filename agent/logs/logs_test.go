@@ -69,7 +69,7 @@ func TestCompare(t *testing.T) {
 	for i, text := range []string{"served 1 error=nil", "served 2 error=nil", "served 3 error=nil", "db refused 1\n\tat x", "db refused 2"} {
 		lines = append(lines, incident.LogLine{At: time.Unix(int64(i), 0), Text: text})
 	}
-	s := Compare(lines, time.Unix(2, 0))
+	s := Split(lines, GroupLines(lines), time.Unix(2, 0))
 	if len(s) != 2 || s[0].Before != 2 || s[0].After != 1 || s[0].Alarming || s[1].Before != 0 || s[1].After != 2 || !s[1].Alarming || s[1].First != lines[3] {
 		t.Errorf("got %+v", s)
 	}

@@ -40,7 +40,7 @@ type Failure struct {
 	Err error
 	// After lets the call take effect first, as when the answer is lost.
 	After bool
-	// Times is how many calls fail. Zero is one, and a negative number is all until Heal.
+	// Times is how many calls fail. Zero is one, and a negative number is all.
 	Times int
 }
 
@@ -79,13 +79,6 @@ func (c *Chat) Fail(f Failure) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.failures = append(c.failures, f)
-}
-
-// Heal drops the failures that remain.
-func (c *Chat) Heal() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.failures = nil
 }
 
 // Delete removes a message, as a person might. Edits of it, and posts in its thread, then give chat.ErrGone.
