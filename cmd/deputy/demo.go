@@ -11,6 +11,7 @@ import (
 
 	"deputy/bot"
 	"deputy/bot/server"
+	"deputy/bot/web"
 	"deputy/cmd/deputy/config"
 	"deputy/fixtures/demo"
 	"deputy/fixtures/desk"
@@ -65,7 +66,7 @@ func (c demoCmd) browse(ctx context.Context, o demo.Options, conf *config.Config
 		if err != nil {
 			return err
 		}
-		return serveHTTP(ctx, listener, routes, o.Log)
+		return web.Serve(ctx, listener, routes, o.Log)
 	})
 }
 

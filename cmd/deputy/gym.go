@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 
+	"deputy/bot/web"
 	"deputy/fixtures/gym"
 )
 
@@ -34,5 +36,5 @@ func (c gymCmd) Run(ctx context.Context) error {
 		return fmt.Errorf("%w; give --listen a free address like 127.0.0.1:7861", err)
 	}
 	fmt.Printf("The gym is at http://%[1]s and ws://%[1]s/ws\n", listener.Addr())
-	return gym.NewServer(int(c.MaxSessions)).Serve(ctx, listener)
+	return web.Serve(ctx, listener, gym.NewServer(int(c.MaxSessions)), newLog(slog.LevelWarn))
 }

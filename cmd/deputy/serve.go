@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"deputy/bot"
 	"deputy/bot/server"
+	"deputy/bot/web"
 	"deputy/cmd/deputy/config"
 	"deputy/internal/telemetry/otlp"
 )
@@ -63,27 +63,8 @@ func (serveCmd) Run(ctx context.Context, g *globals) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { db.keepAlive(ctx); return nil })
 	group.Go(func() error { return b.Run(ctx) })
-	group.Go(func() error { return serveHTTP(ctx, listener, routes, log) })
+	group.Go(func() error { return web.Serve(ctx, listener, routes, log) })
 	return group.Wait()
-}
-
-// serveHTTP serves until ctx ends, and then lets the requests in hand finish.
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	web := &http.Server{Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	if web.Shutdown(grace) != nil {
-		return web.Close()
-	}
-	return nil
 }
 
 // keepAlive restarts the built-in Postgres if it dies, since nothing else will.
