@@ -13,6 +13,7 @@ import (
 	"github.com/lib/pq"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/store"
 	"deputy/policy"
 )
@@ -105,7 +106,7 @@ func (e *edit) mustBeOpen() error {
 
 // create stores a new incident and starts its investigation. The caller saves the edit.
 func (a *Agent) create(ctx context.Context, tx *store.Tx, inc incident.Incident, by policy.Person) (*edit, error) {
-	inc.Title = incident.Shorten(strings.Join(strings.Fields(inc.Title), " "), 200)
+	inc.Title = incident.Shorten(phrase.OneLine(inc.Title), 200)
 	inc.State, inc.OpenedAt, inc.AlertedAt = incident.Investigating, tx.Now, tx.Now
 	if inc.StartedAt.IsZero() || inc.StartedAt.After(tx.Now) {
 		inc.StartedAt = tx.Now

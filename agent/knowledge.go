@@ -11,6 +11,7 @@ import (
 	"deputy/agent/memory"
 	"deputy/agent/runbook"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/store"
 	"deputy/tools"
 )
@@ -59,7 +60,7 @@ func (a *Agent) searchKnowledge() tools.Tool {
 
 func sectionEvidence(r runbook.Result) incident.Evidence {
 	return incident.Evidence{Tool: runbookTool, Origin: incident.Origin{Source: r.Name},
-		Text: fmt.Sprintf("Runbook %s, section %s: %s", r.Name, r.Section, strings.Join(strings.Fields(r.Text), " "))}
+		Text: fmt.Sprintf("Runbook %s, section %s: %s", r.Name, r.Section, phrase.OneLine(r.Text))}
 }
 
 // describeCase is what an incident says of itself, which checks match and search starts from.

@@ -24,7 +24,7 @@ const (
 // scopeOf bounds an incident's reads: its services, what they depend on, and their callers.
 func (a *Agent) scopeOf(env *Environment, inc incident.Incident, alerts []incident.Alert) tools.Scope {
 	now, g := a.DB.Now(), env.graph.Load()
-	scope := tools.Scope{Env: env.Name, Incident: inc.ID, AlertAt: latest(inc.StartedAt, now.Add(-changeWindow)), To: now}
+	scope := tools.Scope{Env: env.Name, Incident: inc.ID, AlertAt: incident.Latest(inc.StartedAt, now.Add(-changeWindow)), To: now}
 	scope.From = scope.AlertAt.Add(-baseline)
 	own := distinct(inc.Services, maxScope/2)
 	scope.Services = slices.Concat(own, g.dependencies(inc.Services...), inc.Services)

@@ -10,6 +10,7 @@ import (
 	"deputy/agent"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // diagnosis is a look's card. One that a later look replaced shrinks to a line.
@@ -70,7 +71,7 @@ func FindingsCard(found agent.Findings) chat.Card {
 		suspects = append(suspects, fmt.Sprintf("%d. %s (score %.2f)", i+1, s.Service, s.Score))
 	}
 	card := p.verdict(look)
-	card.Blocks = append(card.Blocks, blocks(chat.Block{Heading: "Suspects", Lines: lines(suspects)}, footnote(joinDots(author(look), dropped(found.Dropped))))...)
+	card.Blocks = append(card.Blocks, blocks(chat.Block{Heading: "Suspects", Lines: lines(suspects)}, footnote(phrase.Dots(author(look), dropped(found.Dropped))))...)
 	return card
 }
 
@@ -90,7 +91,7 @@ func dropped(n int) string {
 	if n == 0 {
 		return ""
 	}
-	return count(n, "unsupported claim") + " dropped"
+	return phrase.Count(n, "unsupported claim") + " dropped"
 }
 
 func markedAs(feedback string) string {
@@ -147,7 +148,7 @@ func (p painter) evidence() chat.Card {
 	})
 	card := chat.Card{Title: "Evidence of " + p.v.ID.String()}
 	for _, e := range items[:min(len(items), 8)] {
-		head := chat.Line{chat.B(e.ID.String()), chat.T(" " + joinDots(e.Tool, e.Service, p.clock(e.At)) + " ")}
+		head := chat.Line{chat.B(e.ID.String()), chat.T(" " + phrase.Dots(e.Tool, e.Service, p.clock(e.At)) + " ")}
 		if e.Link != "" {
 			head = append(head, chat.Span{Text: "Open in " + e.Source, URL: e.Link})
 		}
@@ -160,6 +161,6 @@ func (p painter) evidence() chat.Card {
 		}
 		card.Blocks = append(card.Blocks, chat.Block{Lines: []chat.Line{head}}, chat.Block{Kind: chat.Preformatted, Lines: lines(text)})
 	}
-	card.Blocks = append(card.Blocks, p.where(fmt.Sprintf("%d of %s", min(len(items), 8), count(len(items), "piece"))))
+	card.Blocks = append(card.Blocks, p.where(fmt.Sprintf("%d of %s", min(len(items), 8), phrase.Count(len(items), "piece"))))
 	return card
 }

@@ -12,6 +12,7 @@ import (
 	"deputy/agent"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // tick is how finely the headline tells elapsed time. It grows, so that an old incident costs few edits.
@@ -61,7 +62,7 @@ func (p painter) headline() chat.Card {
 }
 
 func (p painter) facts() string {
-	return joinDots(p.v.Env, p.services(), string(p.v.Severity), p.since(), p.loss())
+	return phrase.Dots(p.v.Env, phrase.Few(p.v.Services, 4), string(p.v.Severity), p.since(), p.loss())
 }
 
 func (p painter) status() chat.Line {
@@ -102,14 +103,6 @@ func (p painter) change(c incident.Change) string {
 		text += ", by " + c.Author
 	}
 	return text
-}
-
-func (p painter) services() string {
-	shown := p.v.Services[:min(len(p.v.Services), 4)]
-	if more := len(p.v.Services) - len(shown); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), more)
-	}
-	return strings.Join(shown, ", ")
 }
 
 func (p painter) elapsed() time.Duration {
@@ -160,7 +153,7 @@ func (p painter) alerts() chat.Block {
 		texts = append(texts, text)
 	}
 	if v.AlertCount > 1 {
-		summary := fmt.Sprintf("%d of %s firing", v.Firing, count(v.AlertCount, "alert"))
+		summary := fmt.Sprintf("%d of %s firing", v.Firing, phrase.Count(v.AlertCount, "alert"))
 		if left := v.AlertCount - len(texts); left > 0 {
 			summary += fmt.Sprintf(", %d more not shown", left)
 		}

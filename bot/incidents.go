@@ -10,6 +10,7 @@ import (
 	"deputy/agent"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/policy"
 )
 
@@ -46,7 +47,7 @@ func (b *Bot) list(ctx context.Context, r *request, _ incident.ID, which string)
 	}
 	list := chat.Block{Kind: chat.Bullets}
 	for _, inc := range found[:min(len(found), most)] {
-		facts := joinDots(inc.Env, string(inc.Severity), cmp.Or(string(inc.Outcome), string(inc.State)), incident.Span(b.db.Now().Sub(inc.OpenedAt))+" ago")
+		facts := phrase.Dots(inc.Env, string(inc.Severity), cmp.Or(string(inc.Outcome), string(inc.State)), incident.Span(b.db.Now().Sub(inc.OpenedAt))+" ago")
 		list.Lines = append(list.Lines, chat.Line{{Text: inc.ID.String(), Style: chat.Bold, URL: b.Agent.Link(inc.ID)}, chat.T(" " + incident.Shorten(inc.Title, 70) + " (" + facts + ")")})
 	}
 	card := chat.Card{Title: map[bool]string{true: "Latest incidents", false: "Open incidents"}[all], Blocks: []chat.Block{list}}
@@ -119,7 +120,7 @@ func (b *Bot) update(ctx context.Context, r *request, id incident.ID, text strin
 func (b *Bot) resolve(ctx context.Context, r *request, id incident.ID, fixedBy string) (chat.Reply, error) {
 	firing, err := b.Agent.Resolve(ctx, r.actor, id, fixedBy)
 	if firing > 0 {
-		return sayf("Resolved %s, with %s still firing. Repeats will not reopen it; a new firing will.", id, count(firing, "alert")), err
+		return sayf("Resolved %s, with %s still firing. Repeats will not reopen it; a new firing will.", id, phrase.Count(firing, "alert")), err
 	}
 	return done(r, id, "Resolved %s.", id), err
 }

@@ -10,6 +10,7 @@ import (
 	"deputy/agent/memory"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // ticket takes env= only from the front, since the rest is a customer's words.
@@ -53,7 +54,7 @@ func (b *Bot) listLessons(ctx context.Context, r *request, f memory.Filter) (cha
 	list := chat.Block{Kind: chat.Bullets}
 	for _, l := range found[:min(len(found), most)] {
 		list.Lines = append(list.Lines, chat.Line{chat.B(strconv.FormatInt(l.ID, 10)),
-			chat.T(fmt.Sprintf(" %s (%s)", incident.Shorten(l.String(), 220), joinDots(l.Env, l.Service)))})
+			chat.T(fmt.Sprintf(" %s (%s)", incident.Shorten(l.String(), 220), phrase.Dots(l.Env, l.Service)))})
 	}
 	card := chat.Card{Title: "Latest lessons", Blocks: []chat.Block{list}}
 	if len(found) > most {

@@ -11,6 +11,7 @@ import (
 	"deputy/agent"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/policy"
 	"deputy/tools/action"
 )
@@ -145,5 +146,5 @@ func hint(p action.Param) string {
 	if p.Default != "" {
 		parts = append(parts, "default "+p.Default)
 	}
-	return joinDots(parts...)
+	return phrase.Dots(parts...)
 }

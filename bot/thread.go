@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"deputy/agent"
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/policy"
 )
 
@@ -85,7 +85,7 @@ func (p painter) where(more ...string) chat.Block {
 	if p.v.Drill {
 		parts[1] = "DRILL, nothing here is real"
 	}
-	return footnote(joinDots(parts...))
+	return footnote(phrase.Dots(parts...))
 }
 
 // mentions pings those of the people who have an account on this platform, and names the others.
@@ -104,46 +104,6 @@ func (p painter) mentions(people []policy.Person) chat.Line {
 		line = append(line, span)
 	}
 	return line
-}
-
-func joinDots(parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), " · ")
-}
-
-func lines(texts []string) []chat.Line {
-	var list []chat.Line
-	for _, text := range texts {
-		if text != "" {
-			list = append(list, chat.Line{chat.T(text)})
-		}
-	}
-	return list
-}
-
-func paragraphs(texts ...string) chat.Block { return chat.Block{Lines: lines(texts)} }
-
-func footnote(texts ...string) chat.Block {
-	return chat.Block{Kind: chat.Footnote, Lines: lines(texts)}
-}
-
-func bullets(heading string, texts []string) chat.Block {
-	return chat.Block{Kind: chat.Bullets, Heading: heading, Lines: lines(texts)}
-}
-
-func labelled(label, text string) chat.Line {
-	return chat.Line{chat.B(label + ":"), chat.T(" " + text)}
-}
-
-// blocks drops those with nothing to say.
-func blocks(all ...chat.Block) []chat.Block {
-	return slices.DeleteFunc(all, func(b chat.Block) bool { return len(b.Lines) == 0 })
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }
 
 // dataOf decodes an event's data. What cannot be read leaves the zero value, and the event's text still shows.

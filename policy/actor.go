@@ -14,6 +14,7 @@ import (
 	"github.com/jmoiron/sqlx"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/store"
 )
 
@@ -185,13 +186,10 @@ func Refuse(ctx context.Context, q sqlx.QueryerContext, why string) error {
 // Names lists people for a sentence, ten at most.
 func Names(people []Person) string {
 	var names []string
-	for _, p := range people[:min(len(people), 10)] {
+	for _, p := range people {
 		names = append(names, p.Name)
 	}
-	if more := len(people) - len(names); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
+	return phrase.Few(names, 10)
 }
 
 // Act runs one use case in a transaction, as the person that the actor is now.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 	"deputy/internal/store"
 )
@@ -77,7 +78,7 @@ func (p People) CreateToken(ctx context.Context, a Actor, t Token, life time.Dur
 	if life <= 0 {
 		return t, "", incident.Invalid("A token must last for some time.")
 	}
-	t.Label = incident.Shorten(redact.Text(strings.Join(strings.Fields(t.Label), " ")), 80)
+	t.Label = incident.Shorten(redact.Text(phrase.OneLine(t.Label)), 80)
 	err = p.asOperator(ctx, a, "make a token", func(tx *store.Tx, by Person) error {
 		holder, err := Find(ctx, tx, t.Person)
 		if err != nil {

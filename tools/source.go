@@ -26,6 +26,20 @@ type Scope struct {
 	Keeper Keeper `json:"-"`
 }
 
+// Bounded fills in the times that the scope leaves out.
+func (s Scope) Bounded() Scope {
+	if s.To.IsZero() {
+		s.To = time.Now()
+	}
+	if s.AlertAt.IsZero() || s.AlertAt.After(s.To) {
+		s.AlertAt = s.To
+	}
+	if s.From.IsZero() || !s.From.Before(s.To) {
+		s.From = s.AlertAt.Add(-time.Hour)
+	}
+	return s
+}
+
 // A Source is something that Deputy sweeps before any model call.
 type Source interface {
 	Name() string

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // instruction matches words aimed at a model or an approver. A runbook's "restart the service" is not one.
@@ -26,7 +27,7 @@ var instruction = regexp.MustCompile(strings.Join([]string{
 // Planted reports whether text tries to instruct whoever, or whatever, reads it.
 // It knows common phrasings only. What keeps a model harmless is the closed set of actions and the approval.
 func Planted(text string) bool {
-	return instruction.MatchString(strings.ToLower(strings.Join(strings.Fields(text), " ")))
+	return instruction.MatchString(strings.ToLower(phrase.OneLine(text)))
 }
 
 // PlantedIn names the places in an incident that hold an instruction: evidence ids, an alert, the report.

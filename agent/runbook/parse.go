@@ -23,6 +23,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
@@ -204,7 +205,7 @@ func (b *Book) add(heading, body string) {
 	}
 }
 
-func oneLine(s string) string { return incident.Shorten(strings.Join(strings.Fields(s), " "), 300) }
+func oneLine(s string) string { return incident.Shorten(phrase.OneLine(s), 300) }
 
 // bare is a path without its type. A folder's front page goes by the folder's name.
 func bare(name string) string {

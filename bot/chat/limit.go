@@ -5,6 +5,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"deputy/internal/incident"
 )
 
 // pacedFor is how long a channel is paced after the platform last throttled it.
@@ -53,14 +55,7 @@ func (l *Limiter) rest(channel string, d, paced time.Duration) {
 	// Each Discord thread is a channel, so the rested ones are forgotten.
 	maps.DeleteFunc(l.channels, func(_ string, a allowance) bool { return now.After(a.next) && now.After(a.pacedUntil) })
 	a := l.channels[channel]
-	l.channels[channel] = allowance{later(a.next, now.Add(d)), later(a.pacedUntil, now.Add(paced))}
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	l.channels[channel] = allowance{incident.Latest(a.next, now.Add(d)), incident.Latest(a.pacedUntil, now.Add(paced))}
 }
 
 func (l *Limiter) take(channel string, now time.Time) time.Duration {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"deputy/internal/phrase"
 	"deputy/policy"
 )
 
@@ -61,7 +62,7 @@ func bounds(s *huma.Schema) string {
 	if s.Default != nil {
 		parts = append(parts, fmt.Sprint("default ", s.Default))
 	}
-	return joined(parts...)
+	return phrase.Dots(parts...)
 }
 
 // bodyOf returns the schema of a request or an answer, if it has one.

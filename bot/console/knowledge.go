@@ -8,6 +8,7 @@ import (
 	"deputy/agent"
 	"deputy/agent/memory"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 func runbookPath(name string) string { return "/runbooks/" + url.PathEscape(name) }
@@ -53,7 +54,7 @@ func (c *console) upload(v *visit) error {
 	if added.Replaced {
 		verb = "Replaced"
 	}
-	return v.tell(runbookPath(added.Name), notice{Text: fmt.Sprintf("%s %s, with %s.", verb, added.Name, count(added.Sections, "section"))})
+	return v.tell(runbookPath(added.Name), notice{Text: fmt.Sprintf("%s %s, with %s.", verb, added.Name, phrase.Count(added.Sections, "section"))})
 }
 
 func (c *console) removeRunbook(v *visit) error {

@@ -2,10 +2,10 @@ package console
 
 import (
 	"slices"
-	"strconv"
 
 	"deputy/agent"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // How far a step has come.
@@ -33,11 +33,11 @@ func lookSteps(view *agent.View) []step {
 	evidence, diagnosis, review := step{Name: "Evidence"}, step{Name: "Diagnosis"}, step{Name: "Review"}
 	if look := view.LastLook(); look != nil {
 		d := look.Diagnosis
-		evidence.State, evidence.Note = stepDone, count(len(view.Evidence), "piece")
+		evidence.State, evidence.Note = stepDone, phrase.Count(len(view.Evidence), "piece")
 		diagnosis.State, diagnosis.Note = stepDone, d.Service
 		review.State, review.Note = stepDone, "no objection"
 		if len(d.Objections) > 0 {
-			review.Note = count(len(d.Objections), "objection")
+			review.Note = phrase.Count(len(d.Objections), "objection")
 		}
 		switch {
 		case look.Revising && view.Open():
@@ -78,11 +78,4 @@ func fixSteps(view *agent.View) []step {
 	}
 	reached.State, reached.Note = state, string(fix.State)
 	return []step{approval, action, recovery}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
 }

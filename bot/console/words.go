@@ -3,7 +3,6 @@ package console
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"time"
 
 	"golang.org/x/text/language"
@@ -58,23 +57,6 @@ func money(cost float64) string {
 }
 
 func grouped[N int | int64](n N) string { return message.NewPrinter(language.English).Sprint(n) }
-
-func joined(parts ...string) string {
-	var kept []string
-	for _, part := range parts {
-		if part != "" {
-			kept = append(kept, part)
-		}
-	}
-	return strings.Join(kept, " · ")
-}
-
-func services(names []string) string {
-	if len(names) > 3 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:3], ", "), len(names)-3)
-	}
-	return strings.Join(names, ", ")
-}
 
 var tones = map[chat.Tone]string{chat.Alarm: "alarm", chat.Caution: "caution", chat.Good: "good"}
 

@@ -9,6 +9,7 @@ import (
 
 	"deputy/agent"
 	"deputy/agent/memory"
+	"deputy/internal/phrase"
 	"deputy/policy"
 )
 
@@ -40,7 +41,7 @@ func (c lessonsListCmd) Run(ctx context.Context, g *globals) error {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "N\tENV\tSERVICE\tLESSON")
 		for _, l := range found {
-			text := strings.Join(strings.Fields(l.String()), " ")
+			text := phrase.OneLine(l.String())
 			if l.RetractedBy != "" {
 				text = "(retracted by " + l.RetractedBy + ") " + text
 			}

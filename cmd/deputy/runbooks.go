@@ -11,6 +11,7 @@ import (
 	"deputy/agent/runbook"
 	"deputy/cmd/deputy/config"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 	"deputy/internal/store"
 	"deputy/policy"
@@ -97,7 +98,7 @@ func (c runbooksSearchCmd) Run(ctx context.Context, g *globals) error {
 			fmt.Println("No runbook matches.")
 		}
 		for i, r := range found {
-			fmt.Printf("%d. %s, section %s\n   %s\n", i+1, r.Name, r.Section, incident.Shorten(strings.Join(strings.Fields(r.Text), " "), 160))
+			fmt.Printf("%d. %s, section %s\n   %s\n", i+1, r.Name, r.Section, incident.Shorten(phrase.OneLine(r.Text), 160))
 		}
 		return nil
 	})

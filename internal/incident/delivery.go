@@ -84,22 +84,6 @@ type Ticket struct {
 	Clear map[string]string `json:"clear,omitempty" hidden:"true"`
 }
 
-// Shorten cuts text to at most n characters, and marks the cut.
-func Shorten(text string, n int) string {
-	if len(text) <= n {
-		return text
-	}
-	kept, count := 0, 0
-	for i := range text {
-		if count++; count == n {
-			kept = i
-		} else if count > n {
-			return text[:kept] + "…"
-		}
-	}
-	return text
-}
-
 // Describe says what changed, with the old and new values if they are known and not already in the summary.
 func (c Change) Describe() string {
 	values := strings.TrimSpace(c.Key + " " + Shorten(c.Old, 80) + " → " + Shorten(c.New, 80))

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"deputy/internal/phrase"
 )
 
 // A home is the folder that Postgres owns, and the account that it runs as.
@@ -160,5 +162,5 @@ func (s *Server) initialise(h *home, bin string) error {
 }
 
 func oneLine(text []byte) string {
-	return strings.Join(strings.Fields(string(text[max(0, len(text)-400):])), " ")
+	return phrase.OneLine(string(text[max(0, len(text)-400):]))
 }

@@ -8,9 +8,9 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
@@ -120,7 +120,7 @@ func (d *httpDriver) send(ctx context.Context, a httpAction, call *Call, s incid
 	}
 	body := map[string]any{"service": "{service}", "action": "{action}", "env": "{env}", "operation": "{operation}", "args": args}
 	answer, err := call.send(ctx, d.values(a, s, operation), body)
-	return incident.Shorten(strings.Join(strings.Fields(redact.Text(string(answer))), " "), 200), err
+	return incident.Shorten(phrase.OneLine(redact.Text(string(answer))), 200), err
 }
 
 func (d *httpDriver) DryRun(ctx context.Context, s incident.Step) (string, error) {

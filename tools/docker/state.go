@@ -11,6 +11,7 @@ import (
 	"github.com/moby/moby/api/types/events"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/tools"
 )
 
@@ -64,7 +65,7 @@ func (r *reading) judge(scope tools.Scope, past []events.Message) incident.Findi
 	case state.Health != nil && state.Health.Status == container.Unhealthy:
 		f.Fault, f.Weight, f.Detail, f.Since = "its health check fails", failing, fmt.Sprintf("%s failed %d checks in a row", r.Name, state.Health.FailingStreak), time.Time{}
 		if checks := state.Health.Log; len(checks) > 0 && checks[len(checks)-1] != nil {
-			f.Detail += ": " + incident.Shorten(strings.Join(strings.Fields(checks[len(checks)-1].Output), " "), 200)
+			f.Detail += ": " + incident.Shorten(phrase.OneLine(checks[len(checks)-1].Output), 200)
 		}
 	case r.details.RestartCount > 0 && started.After(scope.From):
 		f.Fault, f.Weight, f.Mends, f.Detail = "it restarted", symptom/2, nil, fmt.Sprintf("%s has restarted %d times", r.Name, r.details.RestartCount)

@@ -91,17 +91,9 @@ func (s *Source) Search(ctx context.Context, scope tools.Scope, service, text st
 	return s.lines(ctx, service, query, stretch{scope.From, scope.To, min(max(limit, 0), maxEntries-1)})
 }
 
-// bounded fills in the times that a scope leaves out. Its end becomes exclusive, as Loki's is.
+// bounded fills in a scope, and makes its end exclusive, as Loki's is.
 func bounded(scope tools.Scope) tools.Scope {
-	if scope.To.IsZero() {
-		scope.To = time.Now()
-	}
-	if scope.AlertAt.IsZero() || scope.AlertAt.After(scope.To) {
-		scope.AlertAt = scope.To
-	}
-	if scope.From.IsZero() || !scope.From.Before(scope.To) {
-		scope.From = scope.AlertAt.Add(-time.Hour)
-	}
+	scope = scope.Bounded()
 	scope.To = scope.To.Add(time.Nanosecond)
 	return scope
 }

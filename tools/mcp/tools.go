@@ -11,6 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 	"deputy/tools"
 )
@@ -60,7 +61,7 @@ func (s *Server) Tools(ctx context.Context) ([]tools.Tool, error) {
 
 // describe takes the server's words for a tool, and reports whether its schema can be used.
 func describe(t *tools.Tool, found *sdk.Tool) bool {
-	if text := strings.Join(strings.Fields(found.Description), " "); text != "" {
+	if text := phrase.OneLine(found.Description); text != "" {
 		t.Description = incident.Shorten(redact.Text(text), 300) // a small model's context is short
 	}
 	schema := new(jsonschema.Schema)

@@ -35,15 +35,7 @@ type sweep struct {
 }
 
 func (s *Source) newSweep(scope tools.Scope) *sweep {
-	if scope.To.IsZero() {
-		scope.To = time.Now()
-	}
-	if scope.AlertAt.IsZero() || scope.AlertAt.After(scope.To) {
-		scope.AlertAt = scope.To
-	}
-	if scope.From.IsZero() || !scope.From.Before(scope.To) {
-		scope.From = scope.AlertAt.Add(-time.Hour)
-	}
+	scope = scope.Bounded()
 	return &sweep{Source: s, scope: scope, known: unique(scope.Services), matchers: append(s.fixedMatchers(), scope.Matchers()...)}
 }
 

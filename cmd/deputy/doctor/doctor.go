@@ -12,6 +12,7 @@ import (
 	"deputy/agent"
 	"deputy/bot"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 	"deputy/tools"
 )
@@ -71,7 +72,7 @@ func Examine(ctx context.Context, s Site) iter.Seq[Finding] {
 
 // Found makes one finding, masked and on one line.
 func Found(level Level, subject, format string, a ...any) []Finding {
-	return []Finding{{level, subject, strings.Join(strings.Fields(redact.Text(fmt.Sprintf(format, a...))), " ")}}
+	return []Finding{{level, subject, phrase.OneLine(redact.Text(fmt.Sprintf(format, a...)))}}
 }
 
 // failed makes a finding of each error that err joins.

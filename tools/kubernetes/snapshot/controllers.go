@@ -55,11 +55,11 @@ func (c *cluster) touched(a *app) time.Time {
 	at := a.Meta.CreationTimestamp.Time
 	for _, change := range a.Meta.ManagedFields {
 		if change.Time != nil {
-			at = later(at, change.Time.Time)
+			at = incident.Latest(at, change.Time.Time)
 		}
 	}
 	if events := c.eventsOf[a.Ref]; len(events) > 0 {
-		at = later(at, lastSeen(events[0]))
+		at = incident.Latest(at, lastSeen(events[0]))
 	}
 	return at
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
@@ -135,7 +136,7 @@ func (c *cluster) findings(from time.Time) []incident.Finding {
 	var findings []incident.Finding
 	for _, f := range c.faults {
 		out := incident.Finding{Service: f.suspect, Fault: f.what, Weight: f.weight, Since: f.since,
-			Detail: incident.Shorten(redact.Text(strings.Join(strings.Fields(f.detail), " ")), 500),
+			Detail: incident.Shorten(redact.Text(phrase.OneLine(f.detail)), 500),
 			Origin: incident.Origin{Source: Source, Query: f.about.describe()}}
 		if len(f.pods) > 1 {
 			out.Detail += fmt.Sprintf(" (%d pods)", len(f.pods))

@@ -10,6 +10,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"deputy/internal/incident"
 )
 
 const (
@@ -135,9 +137,9 @@ func (c *cluster) name() {
 }
 
 func lastSeen(e *corev1.Event) time.Time {
-	at := later(later(e.LastTimestamp.Time, e.EventTime.Time), e.FirstTimestamp.Time)
+	at := incident.Latest(e.LastTimestamp.Time, e.EventTime.Time, e.FirstTimestamp.Time)
 	if e.Series != nil {
-		at = later(at, e.Series.LastObservedTime.Time)
+		at = incident.Latest(at, e.Series.LastObservedTime.Time)
 	}
 	if at.IsZero() {
 		return e.CreationTimestamp.Time

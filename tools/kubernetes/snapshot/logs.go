@@ -60,7 +60,7 @@ func (c *cluster) readLogs() {
 		apps[a.service], settled[a] = a, c.At.Add(-recent)
 		for _, p := range a.pods {
 			if cond := condition(p, corev1.PodReady); !a.short() && troubled(p, c.At) == 0 {
-				settled[a] = later(settled[a], cond.LastTransitionTime.Time)
+				settled[a] = incident.Latest(settled[a], cond.LastTransitionTime.Time)
 			}
 		}
 	}
@@ -100,7 +100,7 @@ func (a *app) complain(g *grievance, line incident.LogLine) {
 	}
 	said := &a.complaints[i]
 	said.first = line.At
-	if said.count, said.last = said.count+1, later(said.last, line.At); len(said.lines) < 20 {
+	if said.count, said.last = said.count+1, incident.Latest(said.last, line.At); len(said.lines) < 20 {
 		said.lines = append(said.lines, line.Text)
 	}
 }
@@ -109,7 +109,7 @@ func (a *app) complain(g *grievance, line incident.LogLine) {
 func (a *app) complaint() (complaint, bool) {
 	var last time.Time
 	for _, said := range a.complaints {
-		last = later(last, said.last)
+		last = incident.Latest(last, said.last)
 	}
 	for i := range grievances {
 		for _, said := range a.complaints {

@@ -38,7 +38,7 @@ func (c *cluster) checkPod(a *app, p *corev1.Pod) {
 	if slices.ContainsFunc(p.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.RestartCount > 20 }) {
 		f.since = p.CreationTimestamp.Time
 	} else if f.since.IsZero() {
-		f.since = later(p.CreationTimestamp.Time, condition(p, corev1.PodReady).LastTransitionTime.Time)
+		f.since = incident.Latest(p.CreationTimestamp.Time, condition(p, corev1.PodReady).LastTransitionTime.Time)
 	}
 	filed := c.blameApp(a, f)
 	filed.pods = append(filed.pods, p)
@@ -48,11 +48,11 @@ func (c *cluster) checkPod(a *app, p *corev1.Pod) {
 func (c *cluster) failure(a *app, p *corev1.Pod) fault {
 	ended := p.CreationTimestamp.Time
 	for _, cond := range p.Status.Conditions {
-		ended = later(ended, cond.LastTransitionTime.Time)
+		ended = incident.Latest(ended, cond.LastTransitionTime.Time)
 	}
 	for _, status := range p.Status.ContainerStatuses {
 		if end := lastExit(status); end != nil {
-			ended = later(ended, end.FinishedAt.Time)
+			ended = incident.Latest(ended, end.FinishedAt.Time)
 		}
 	}
 	superseded := a.job != nil && (a.job.Status.Succeeded > 0 || p.CreationTimestamp.Before(&a.job.CreationTimestamp))

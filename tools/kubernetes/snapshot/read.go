@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"deputy/internal/incident"
 )
 
 var errNotAList = errors.New(`expected what "kubectl get -o json" prints: an object with a list of "items"`)
@@ -40,10 +42,10 @@ func Read(in io.Reader, at time.Time) (*Snapshot, error) {
 	// The list does not say when it was made, but it is no older than what its pods last did.
 	s.At = at
 	for _, p := range s.pods {
-		s.At = later(s.At, p.CreationTimestamp.Time)
+		s.At = incident.Latest(s.At, p.CreationTimestamp.Time)
 		for _, status := range p.Status.ContainerStatuses {
 			if end := lastExit(status); end != nil {
-				s.At = later(s.At, end.FinishedAt.Time)
+				s.At = incident.Latest(s.At, end.FinishedAt.Time)
 			}
 		}
 	}
@@ -147,11 +149,4 @@ func (u *unindented) Read(p []byte) (kept int, err error) {
 		}
 	}
 	return kept, err
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
