@@ -306,3 +306,12 @@ func TestANulAndASecretNeverReachTheStoreOrTheChat(t *testing.T) {
 		}
 	}
 }
+
+func TestAChangeCountsInAnyLetterCase(t *testing.T) {
+	w := world(t, func(p *bot.Parts) { p.Agent.Environments = []*agent.Environment{{Name: incident.Production}} })
+	w.Receive(incident.Delivery{Changes: []incident.Change{{ID: "1", Service: "Cart", Kind: incident.Deploy, Summary: "v42", At: w.Clock.Now().Add(-2 * time.Minute)}}})
+	w.Fire(w.Alert("Errors", "cart"))
+	if changes := w.View(1).LastLook().Changes; len(changes) != 1 {
+		t.Errorf("the look has %+v", changes)
+	}
+}

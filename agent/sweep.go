@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -116,7 +118,7 @@ func (a *Agent) observe(ctx context.Context, env *Environment, inc incident.Inci
 		return incident.Observation{}, incident.Ranking{}, err
 	}
 	seen := sweep(ctx, env, env.Sources, scope)
-	seen.Changes = append(seen.Changes, changes...)
+	seen.Changes = append(seen.Changes, respelled(changes, slices.Concat(servicesSeen(seen), inc.Services))...)
 	seen.Edges = newGraph(append(seen.Edges, env.graph.Load().edges...)).edges
 	if len(env.Sources) == 0 {
 		seen.Gaps = append(seen.Gaps, incident.Gap{Source: "metrics and logs", Reason: "no source is configured for " + env.Name})
@@ -149,6 +151,20 @@ func (a *Agent) observe(ctx context.Context, env *Environment, inc incident.Inci
 		}
 	}
 	return seen, order(), nil
+}
+
+// respelled gives a pipeline's "Checkout" the letter case in which the monitoring knows it.
+func respelled(changes []incident.Change, known []string) []incident.Change {
+	spelling := map[string]string{}
+	for _, name := range slices.Backward(known) {
+		spelling[strings.ToLower(name)] = name
+	}
+	for i, c := range changes {
+		if !slices.Contains(known, c.Service) {
+			changes[i].Service = cmp.Or(spelling[strings.ToLower(c.Service)], c.Service)
+		}
+	}
+	return changes
 }
 
 // topSuspects names up to n suspects, or none if the ranking abstains. A faint

@@ -48,6 +48,7 @@ func TestCommandsTakeWhatPeopleType(t *testing.T) {
 		"list":                       "INC-1 Customers cannot place orders (production",
 		"whoami":                     "You are ray (slack T1/URAY): responder",
 		"roles":                      "dana: owner",
+		"roles grant dana onwer":     "Did you mean owner?",
 		"roles grant dana admin":     "Only an admin",
 	} {
 		w.Command("ray", text).Want(want)

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -177,7 +178,7 @@ func (p People) spelled(g Grant) (Grant, error) {
 // Grant gives a role. Nobody can give themselves one.
 func (p People) Grant(ctx context.Context, a Actor, name string, g Grant) error {
 	g, err := p.spelled(g)
-	if err != nil {
+	if err = cmp.Or(err, checkSlip(g.Role)); err != nil {
 		return err
 	}
 	return p.manage(ctx, a, fmt.Sprintf("make %s %s", name, g), func(tx *store.Tx, admin Person) (string, error) {

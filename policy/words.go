@@ -8,6 +8,7 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"github.com/agnivade/levenshtein"
 
 	"deputy/internal/incident"
 )
@@ -76,6 +77,17 @@ func (p *Policy) CheckSpelling(spell Spelling) error {
 			if _, service := spell("", text); service != text {
 				return wrong("service", text, service)
 			}
+		}
+	}
+	return nil
+}
+
+// checkSlip refuses "owners" or "onwer". Any word can be a role, so the grant would succeed and the click would not.
+func checkSlip(role string) error {
+	letters := func(word string) []byte { return slices.Sorted(slices.Values([]byte(word))) }
+	for _, meant := range []string{Responder, Owner, Admin} {
+		if role != meant && (levenshtein.ComputeDistance(role, meant) == 1 || slices.Equal(letters(role), letters(meant))) {
+			return incident.Invalid("%q is not a role. Did you mean %s?", role, meant)
 		}
 	}
 	return nil

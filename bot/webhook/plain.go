@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"deputy/internal/incident"
 	"deputy/internal/redact"
 )
@@ -29,6 +31,7 @@ type plainAlert struct {
 	Description text            `json:"description"`
 	Severity    text            `json:"severity"`
 	Status      text            `json:"status"`
+	State       text            `json:"state"`
 	Labels      map[string]text `json:"labels"`
 	RunbookURL  text            `json:"runbook_url"`
 	StartsAt    text            `json:"starts_at"`
@@ -60,13 +63,13 @@ func (p plainAlert) convert() (incident.Alert, error) {
 	identity := map[string]string{}
 	for name, value := range a.Labels {
 		if name != "severity" {
-			identity[name] = strings.ToLower(value)
+			identity[name] = strings.ToLower(norm.NFKC.String(value))
 		}
 	}
 	if a.Key = keyOf(identity); key != "" {
 		a.Key = digest(key, cmp.Or(identity["env"], identity["environment"]))
 	}
-	return state{string(p.Status), "starts_at", either(p.StartsAt, p.StartsAtAM), "ends_at", either(p.EndsAt, p.EndsAtAM)}.apply(a)
+	return state{either(p.Status, p.State), "starts_at", either(p.StartsAt, p.StartsAtAM), "ends_at", either(p.EndsAt, p.EndsAtAM)}.apply(a)
 }
 
 type plainChange struct {

@@ -221,6 +221,8 @@ func TestBadInputNamesItsCause(t *testing.T) {
 		{"grafana", `{"alerts":[{"labels":{"a":"b"},"startsAt":"soon"}]}`, `alerts[0].startsAt is "soon"`},
 		{"change", `{"service":"a","kind":"teleport"}`, `kind is "teleport"`},
 		{"change", `{"service":"a","at":"2027-01-05T05:05:00Z"}`, "2 h in the future"},
+		{"alert", `{"name":"a","state":"maybe"}`, `status is "maybe"`},
+		{"uptime-kuma", strings.Replace(kuma, `"status":0`, `"status":null`, 1), "heartbeat.status"},
 		{"ticket", `{"id":1}`, "text is missing"},
 	} {
 		in := newInbox(nil)

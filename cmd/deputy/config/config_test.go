@@ -42,7 +42,10 @@ func TestAMistakeNamesItsLine(t *testing.T) {
 		"listen: a\nLISTEN: b":                                           "line 2: listen is set twice",
 		"slack: hunter2":                                                 "line 1: slack must hold settings",
 		"listen: [a]":                                                    "line 1: listen must be text",
-		"a: b\n\tc: d":                                                   "not valid YAML",
+		"a: b\n\tc: d":                                                   "line 2 is indented with a tab",
+		"```yaml\nlisten: a\n```":                                        "line 1 is a Markdown fence",
+		"listen:\u00a0a\ncommand: b":                                     "line 1 has a no-break space",
+		"\nwebhooks: {alert: {token: ${T}}}":                             "line 2 has a variable inside brackets",
 		"listen: a\n---\npolicy: {read_only: on}":                        "keep all settings in one document",
 		"routes: " + strings.Repeat("[", 200) + strings.Repeat("]", 200): "nested more than 100 deep",
 	} {

@@ -30,7 +30,7 @@ func decode(text []byte, into *Config, lookup func(string) (string, bool)) error
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("not valid YAML: %s", strings.Join(strings.Fields(err.Error()), " "))
+		return fmt.Errorf("not valid YAML: %s%s", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "), likelySlip(text))
 	}
 	if err := decoder.Decode(&extra); !errors.Is(err, io.EOF) && (err != nil || len(extra.Content) > 0 && !isNull(extra.Content[0])) {
 		return errors.New("there is more after a line of ---; keep all settings in one document")
@@ -45,6 +45,26 @@ func decode(text []byte, into *Config, lookup func(string) (string, bool)) error
 		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return nil
+}
+
+// slips are what pasting and typing do to YAML, and its parser cannot name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	mend    string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence; remove it"},
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*\S`), "is indented with a tab; use spaces"},
+	{regexp.MustCompile(`(?m)^ *([\w-]+:)?\x{a0}`), "has a no-break space; type an ordinary one"},
+	{regexp.MustCompile(`(?m)^[^#\n$]*[{\[]([^#\n]*[:,] )? *\$\{`), `has a variable inside brackets; quote it, as "${NAME}"`},
+}
+
+func likelySlip(text []byte) string {
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return fmt.Sprintf("; line %d %s", 1+bytes.Count(text[:at[0]], []byte("\n")), slip.mend)
+		}
+	}
+	return ""
 }
 
 var variable = regexp.MustCompile(`\$?\$\{([A-Za-z_]\w*)\}`)
