@@ -30,8 +30,8 @@ type episode struct {
 }
 
 func (ep *episode) end(al incident.Alert) {
-	ep.Firing, ep.StartsAt = false, latest(ep.StartsAt, al.StartsAt)
-	ep.EndsAt = latest(ep.EndsAt, ep.StartsAt, al.EndsAt)
+	ep.Firing, ep.StartsAt = false, incident.Latest(ep.StartsAt, al.StartsAt)
+	ep.EndsAt = incident.Latest(ep.EndsAt, ep.StartsAt, al.EndsAt)
 }
 
 // alertKey includes the environment, except for PagerDuty, whose later events carry no labels.
@@ -133,16 +133,6 @@ func meaningOf(al incident.Alert, last *episode) meaning {
 		return stale
 	}
 	return begins
-}
-
-func latest(times ...time.Time) time.Time {
-	var last time.Time
-	for _, t := range times {
-		if t.After(last) {
-			last = t
-		}
-	}
-	return last
 }
 
 // take applies one alert.

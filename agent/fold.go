@@ -60,7 +60,7 @@ func (b *batch) begin(ctx context.Context, al incident.Alert, last *episode) err
 	}
 	if al.StartsAt.IsZero() {
 		if al.StartsAt = b.Now; last != nil {
-			al.StartsAt = latest(b.Now, last.EndsAt.Add(time.Microsecond))
+			al.StartsAt = incident.Latest(b.Now, last.EndsAt.Add(time.Microsecond))
 		}
 	}
 	if b.mutes[mute{al.Env, al.Name, al.Service}] && (last == nil || !last.Open) {
