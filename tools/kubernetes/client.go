@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/tools/kubernetes/snapshot"
 )
 
@@ -28,7 +30,7 @@ import (
 type Config struct {
 	// Kubeconfig defaults to $KUBECONFIG, then ~/.kube/config, then the pod's own service account.
 	Kubeconfig string `yaml:"kubeconfig"`
-	// Context defaults to the kubeconfig's current one. Name it, or kubectl config use-context moves Deputy too.
+	// Context may be left out if the kubeconfig has only one. Otherwise kubectl config use-context would move Deputy too.
 	Context string `yaml:"context"`
 	// Namespaces are the only ones read or changed. The default is the context's, or the pod's own.
 	Namespaces []string `yaml:"namespaces"`
@@ -53,6 +55,9 @@ func New(c Config) (*Source, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = c.Kubeconfig, nil
 	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.Context})
+	if raw, err := loaded.RawConfig(); err == nil && c.Context == "" && len(raw.Contexts) > 1 {
+		return nil, fmt.Errorf("the kubeconfig has several contexts; set context to one of %s", phrase.Few(slices.Sorted(maps.Keys(raw.Contexts)), 10))
+	}
 	config, err := loaded.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("there is no kubeconfig, and Deputy is not in a pod; set kubeconfig")
