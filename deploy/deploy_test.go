@@ -54,7 +54,7 @@ func TestTheManifestsOnARealAPIServer(t *testing.T) {
 	c.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n---\n"+
 		"{apiVersion: v1, kind: Namespace, metadata: {name: deputy, labels: {pod-security.kubernetes.io/enforce: restricted}}}\n---\n"+
 		"{apiVersion: v1, kind: Secret, metadata: {name: deputy, namespace: deputy}}")
-	files, _ := filepath.Glob("kubernetes/*")
+	files, _ := filepath.Glob("kubernetes/*.yaml")
 	for _, file := range files {
 		c.Apply(t, "", read(t, file))
 	}
@@ -79,9 +79,14 @@ func TestTheManifestsOnARealAPIServer(t *testing.T) {
 			`{spec: {user: "system:serviceaccount:deputy:deputy", resourceAttributes: {verb: %s, group: %s, resource: %s, subresource: %q, namespace: %s}}}`,
 			verb, group, resource, subresource, namespace)).Get("status.allowed").Bool()
 	}
-	for _, right := range []string{`list "" pods shop`, `get "" pods/log shop`, `patch apps deployments shop`} {
+	for _, right := range []string{`list "" pods shop`, `get "" pods/log shop`} {
 		rig.Eventually(t, right, func() bool { return may(right) })
 	}
+	if may(`patch apps deployments shop`) {
+		t.Error("Deputy may act before it is bound to deputy-act")
+	}
+	c.Apply(t, "", read(t, "kubernetes/act/binding.yaml"))
+	rig.Eventually(t, "the right to act", func() bool { return may(`patch apps deployments shop`) })
 	for _, right := range []string{`list "" secrets shop`, `get "" secrets deputy`, `get "" configmaps shop`, `create "" pods/exec shop`, `delete "" pods shop`,
 		`delete apps deployments shop`, `patch apps deployments deputy`, `list "" pods kube-system`, `create rbac.authorization.k8s.io rolebindings shop`} {
 		if may(right) {

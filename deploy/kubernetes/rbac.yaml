@@ -1,8 +1,8 @@
 # What Deputy may do in a cluster. It is never given Secrets or ConfigMaps.
 #
-# Deputy runs in the namespace "deputy" and watches "shop". Copy the two
-# RoleBindings for each of your namespaces. Leave out deputy-act wherever Deputy
-# should only diagnose.
+# Deputy runs in the namespace "deputy" and watches "shop". Copy the RoleBinding
+# for each of your namespaces. This file lets it only read: act/binding.yaml
+# grants deputy-act.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: deputy, namespace: deputy}
@@ -63,10 +63,4 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: deputy-read, namespace: shop}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: deputy-read}
-subjects: [{kind: ServiceAccount, name: deputy, namespace: deputy}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: deputy-act, namespace: shop}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: deputy-act}
 subjects: [{kind: ServiceAccount, name: deputy, namespace: deputy}]

@@ -41,8 +41,10 @@ func (c *Cluster) Namespace(t testing.TB, long bool) *Namespace {
 	}
 	roles, err := os.ReadFile(filepath.Join(rig.Root(t), "deploy", "kubernetes", "rbac.yaml"))
 	must(t, err)
+	act, err := os.ReadFile(filepath.Join(rig.Root(t), "deploy", "kubernetes", "act", "binding.yaml"))
+	must(t, err)
 	n.Add("{apiVersion: v1, kind: Namespace, metadata: {name: " + n.Name + "}}\n---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}\n---\n" +
-		strings.ReplaceAll(string(roles), "namespace: shop", "namespace: "+n.Name))
+		strings.ReplaceAll(string(roles)+"---\n"+string(act), "namespace: shop", "namespace: "+n.Name))
 	server, _ := url.Parse(c.URL)
 	forward := httputil.NewSingleHostReverseProxy(server)
 	forward.Transport = c.client.Transport

@@ -72,7 +72,7 @@ func (d *Driver) apply(ctx context.Context, step incident.Step, operation string
 	}
 	why := incident.Conflict("Kubernetes refused it: %s", refused.Body)
 	if refused.Status == http.StatusForbidden && strings.Contains(refused.Body, "cannot patch") {
-		why = incident.Forbidden("Deputy's Kubernetes role may not change the %s. Bind the role deputy-act in that namespace.", step.Target)
+		why = incident.Forbidden("Deputy's Kubernetes role may not change the %s. Bind the role deputy-act in that namespace, as deploy/kubernetes/act/binding.yaml does.", step.Target)
 	}
 	return "", fmt.Errorf("%w: %w", action.ErrNotApplied, why)
 }
