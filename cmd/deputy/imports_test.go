@@ -2,6 +2,7 @@ package main
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -13,7 +14,7 @@ func TestImportsRunDownOnly(t *testing.T) {
 	}
 	level := func(path string) int {
 		top, _, _ := strings.Cut(strings.TrimPrefix(path, "deputy/"), "/")
-		return map[string]int{"cmd": 6, "fixtures": 5, "bot": 4, "agent": 3, "policy": 2, "tools": 2, "internal": 1, "migrations": 1}[top]
+		return map[string]int{"cmd": 6, "fixtures": 5, "bot": 4, "agent": 3, "policy": 2, "tools": 2, "internal": 1, "migrations": 1, "deploy": 1}[top]
 	}
 	within := func(path, parent string) bool { return strings.HasPrefix(path+"/", "deputy/"+parent+"/") }
 	checked := 0
@@ -24,14 +25,20 @@ func TestImportsRunDownOnly(t *testing.T) {
 			continue
 		}
 		checked++
-		reasons := within(pkg, "agent/diagnose") || within(pkg, "agent/rank") || within(pkg, "agent/review") || within(pkg, "agent/model")
+		if level(pkg) == 0 {
+			t.Errorf("%s has no place in the order of imports", pkg)
+		}
+		reasons := strings.HasPrefix(pkg, "deputy/agent/") || within(pkg, "tools") && !within(pkg, "tools/action")
+		translates := slices.ContainsFunc([]string{"bot/chat", "bot/slack", "bot/discord", "bot/terminal", "bot/webhook"}, func(p string) bool { return within(pkg, p) })
 		for _, dep := range paths[1:] {
 			switch {
 			case !strings.HasPrefix(dep, "deputy/"):
 			case level(dep) > level(pkg), within(dep, "internal/rig"):
 				t.Errorf("%s imports %s, which is above it or only for tests", pkg, dep)
 			case reasons && (within(dep, "tools/action") || within(dep, "policy")):
-				t.Errorf("%s can reach %s: diagnosis must have no way to act or approve", pkg, dep)
+				t.Errorf("%s can reach %s: what reads and diagnoses must have no way to act or approve", pkg, dep)
+			case translates && (within(dep, "agent") || within(dep, "policy") || within(dep, "tools/action") || within(dep, "internal/store")):
+				t.Errorf("%s can reach %s: an adapter only translates", pkg, dep)
 			}
 		}
 	}
