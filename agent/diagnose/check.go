@@ -11,7 +11,7 @@ import (
 
 // Check keeps the claims that the evidence bears out, and counts the rest. A
 // claim stands if everything it cites exists and did not fail, each of its
-// quotes and numbers is found there, and it speaks of what it cites.
+// quotes and numbers is found there, it turns no rise into a fall, and it speaks of what it cites.
 func Check(claims []incident.Claim, evidence []incident.Evidence) (kept []incident.Claim, dropped int) {
 	for _, claim := range claims {
 		if cited := citedBy(claim, evidence); len(cited) == len(claim.Evidence) && supports(cited, claim.Text) {
@@ -71,6 +71,10 @@ func supports(cited []incident.Evidence, text string) bool {
 		if !slices.ContainsFunc(known, n.matches) {
 			return false
 		}
+	}
+	moves := movesIn(source)
+	if slices.ContainsFunc(movesIn(text), func(m move) bool { return m.contradicts(moves) }) {
+		return false
 	}
 	// Naming the service is not enough: any sentence can do that.
 	own := stems(text)

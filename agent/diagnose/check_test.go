@@ -21,6 +21,7 @@ func TestClaimsAreCheckedByCode(t *testing.T) {
 		{ID: 2, Service: "cart", Text: `new log line, 1,200 times: "nil pointer in PriceRule"`},
 		{ID: 3, Service: "db", Text: "connection refused", Failed: true},
 		{ID: 4, Service: "db", Text: `No lines contain "disk is corrupt"`},
+		{ID: 5, Service: "cart", Text: "success rate fell from 100% to 73% at 03:00 UTC"},
 	}
 	for _, tc := range []struct {
 		text   string
@@ -37,6 +38,13 @@ func TestClaimsAreCheckedByCode(t *testing.T) {
 		{"error rate rose to 72%", []incident.EvidenceID{1}, false},
 		{"error rate rose to 7%", []incident.EvidenceID{1}, false},
 		{"error rate rose ten times", []incident.EvidenceID{1}, false},
+		{"error rate fell to 27%", []incident.EvidenceID{1}, false},
+		{"error rate rose from 27% to 0.2%", []incident.EvidenceID{1}, false},
+		{"Errors are dropping.", []incident.EvidenceID{1}, false},
+		{"memory rose, and the error rate dropped from 0.2%", []incident.EvidenceID{1, 5}, false},
+		{"success rate rose to 73%", []incident.EvidenceID{1, 5}, false},
+		{"errors climbed to 27% while the success rate went down to 73%", []incident.EvidenceID{1, 5}, true},
+		{"the failure rate rose, as success is now 73%", []incident.EvidenceID{5}, true},
 		{"p95 is 2.5 ms", []incident.EvidenceID{1}, false},
 		{`a log line says "out of memory"`, []incident.EvidenceID{2}, false},
 		{`a log line says 'out of memory'`, []incident.EvidenceID{2}, false},
