@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"deputy/internal/redact"
 )
 
 // message returns the part of a line that tells statements apart. Of a JSON or
@@ -11,10 +13,18 @@ import (
 // whatever order they came; the other fields are values.
 func message(line string) string {
 	text, wrapped := unwrap(line)
-	if wrapped { // a container runtime's wrapper may hold another format
+	if text = plain(text); wrapped { // a container runtime's wrapper may hold another format
 		text, _ = unwrap(text)
 	}
 	return text
+}
+
+// plain drops colours and no-break spaces, which would join words. A line that holds nothing else stays.
+func plain(line string) string {
+	if text := strings.ReplaceAll(redact.Uncoloured(line), "\u00a0", " "); strings.TrimSpace(text) != "" {
+		return text
+	}
+	return line
 }
 
 func unwrap(line string) (text string, wrapped bool) {

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -20,42 +21,65 @@ func join(shapes []*shape) []*shape {
 	})
 }
 
-// A slot is one word of one shape.
+// A slot is one word of one shape, or with the index whole, the shape as it is.
+// Slots that share a key leave the same shape behind when they are masked.
 type slot struct {
-	shape *shape
-	index int
+	key          uint64
+	shape, index int32
 }
 
-func joinOnce(shapes []*shape) []*shape {
-	// Slots that share a key leave the same shape behind when they are masked.
-	slots := map[uint64][]slot{}
-	existing := make(map[uint64]bool, len(shapes))
-	var keys []uint64
+const whole = -1
+
+// A place is where some shapes differ.
+type place struct {
+	slots       []slot
+	seenAsValue bool // another shape has a value there
+}
+
+// places sorts the slots to bring equal keys together. With a million shapes, a map is several times slower.
+func places(shapes []*shape) []place {
+	var slots []slot
 	var scratch []token
-	for _, s := range shapes {
-		existing[hashOf(s.tokens)] = true
-		words := s.wordsBefore(len(s.tokens))
+	for n, s := range shapes {
+		slots = append(slots, slot{hashOf(s.tokens), int32(n), whole})
+		if s.wordsBefore(len(s.tokens)) < 3 {
+			continue
+		}
 		for i := range s.tokens {
-			if words < 3 || !s.mayVary(i) {
-				continue
-			}
-			scratch = masked(s.tokens, i, scratch[:0])
-			key := hashOf(scratch)
-			if slots[key] = append(slots[key], slot{s, i}); len(slots[key]) == 1 {
-				keys = append(keys, key)
+			if s.mayVary(i) {
+				scratch = masked(s.tokens, i, scratch[:0])
+				slots = append(slots, slot{hashOf(scratch), int32(n), int32(i)})
 			}
 		}
 	}
-	slices.SortStableFunc(keys, func(a, b uint64) int { return len(slots[b]) - len(slots[a]) })
-	changed := map[*shape]bool{}
-	for _, key := range keys {
-		group := slices.DeleteFunc(slots[key], func(s slot) bool { return changed[s.shape] })
-		if !varies(group, existing[key]) {
+	inOrder := func(a, b slot) int { return cmp.Or(cmp.Compare(a.shape, b.shape), cmp.Compare(a.index, b.index)) }
+	slices.SortFunc(slots, func(a, b slot) int { return cmp.Compare(a.key, b.key) })
+	var found []place
+	for len(slots) > 0 {
+		n := 1
+		for n < len(slots) && slots[n].key == slots[0].key {
+			n++
+		}
+		if words := slices.DeleteFunc(slots[:n], func(s slot) bool { return s.index == whole }); n > 1 && len(words) > 0 {
+			slices.SortFunc(words, inOrder)
+			found = append(found, place{words, len(words) < n})
+		}
+		slots = slots[n:]
+	}
+	slices.SortFunc(found, func(a, b place) int { return cmp.Or(len(b.slots)-len(a.slots), inOrder(a.slots[0], b.slots[0])) })
+	return found
+}
+
+func joinOnce(shapes []*shape) []*shape {
+	changed := make([]bool, len(shapes))
+	for _, p := range places(shapes) {
+		group := slices.DeleteFunc(p.slots, func(s slot) bool { return changed[s.shape] })
+		if len(group) == 0 || !shapes[group[0].shape].varies(int(group[0].index), len(group), p.seenAsValue) {
 			continue
 		}
-		for _, s := range group {
-			if !changed[s.shape] {
-				s.shape.tokens, changed[s.shape] = masked(s.shape.tokens, s.index, nil), true
+		for _, at := range group {
+			if s := shapes[at.shape]; !changed[at.shape] {
+				s.tokens, changed[at.shape] = masked(s.tokens, int(at.index), nil), true
 			}
 		}
 	}
@@ -103,27 +127,23 @@ func (s *shape) mayVary(i int) bool {
 
 // varies decides whether the words in one place are values. The more the place
 // looks like a value's, the fewer different words it takes.
-func varies(group []slot, seenAsValue bool) bool {
-	if len(group) == 0 {
-		return false
-	}
-	s, i := group[0].shape, group[0].index
+func (s *shape) varies(i, words int, seenAsValue bool) bool {
 	t := s.tokens[i]
 	if s.isNamed(i) {
-		return len(group) >= 2 || seenAsValue
+		return words >= 2 || seenAsValue
 	}
 	enclosed := t.start > 0 && strings.IndexByte(`"'=`, s.text[t.start-1]) >= 0
 	switch besideValue := i > 0 && s.tokens[i-1].hash == value || i+1 < len(s.tokens) && s.tokens[i+1].hash == value; {
 	case enclosed:
-		return len(group) >= 3 || seenAsValue && !isNothing(s.word(t))
+		return words >= 3 || seenAsValue && !isNothing(s.word(t))
 	case seenAsValue && !besideValue:
 		return true
 	case s.wordsBefore(i) <= 2 && strings.HasSuffix(s.text[:t.start], ": "):
-		return len(group) >= 16 // the first word after a logger's name
+		return words >= 16 // the first word after a logger's name
 	case s.wordsBefore(i) == 0:
-		return len(group) >= 6
+		return words >= 6
 	}
-	return len(group) >= 4
+	return words >= 4
 }
 
 func (s *shape) wordsBefore(i int) int {

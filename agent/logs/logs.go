@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,8 @@ type Pattern struct {
 	Alarming bool `json:"alarming,omitempty"`
 }
 
+var jsonArray = regexp.MustCompile(`^\s*\[\s*\{\s*"`)
+
 // Read groups the lines of a file, largest pattern first. Every line that is
 // not blank is in exactly one pattern.
 func Read(r io.Reader) ([]Pattern, error) {
@@ -40,9 +43,19 @@ func Read(r io.Reader) ([]Pattern, error) {
 		entry entry
 		last  *shape
 	)
+	start, err := in.Peek(in.Size())
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	} else if jsonArray.Match(start) {
+		return nil, errors.New("it is one JSON array. Put each entry on a line of its own, as jq -c '.[]' does")
+	}
+	end := byte('\n')
+	if !slices.Contains(start, end) && slices.Contains(start, '\r') {
+		end = '\r'
+	}
 	for n := 1; ; n++ {
-		line, err := in.ReadString('\n')
-		switch line = strings.TrimRight(line, " \t\r\n"); {
+		line, err := in.ReadString(end)
+		switch line = strings.TrimRight(plain(line), " \t\r\n"); {
 		case line == "":
 		case entry.continues(line):
 			last.lines = append(last.lines, n)

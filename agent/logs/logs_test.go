@@ -20,6 +20,8 @@ func TestGroups(t *testing.T) {
 	}{
 		"values":          {"took 5 ms for 10.0.0.1\nstarted\ntook 70 s for db.example.com", [][]int{{1, 3}, {2}}, "took <*> for <*>"},
 		"BOM and CRLF":    {"\uFEFFjob 1 done\r\n\r\n  \r\njob 2 done\r\n", [][]int{{1, 4}}, "job <*> done"},
+		"CR":              {"job 1 done\rjob 2 done\r", [][]int{{1, 2}}, "job <*> done"},
+		"colours":         {"\x1b[31mERROR\x1b[0m job\u00a01 lost\n" + `{"log":"\u001b[31mERROR\u001b[0m job 2 lost"}`, [][]int{{1, 2}}, "ERROR job <*> lost"},
 		"JSON":            {`{"level":"info","msg":"paid 5","user":"al"}` + "\n" + `{"user":"bo","msg":"paid 7","level":"info"}` + "\n" + `{"level":"error","msg":"paid 7"}`, [][]int{{1, 2}, {3}}, "info paid <*>"},
 		"logfmt":          {`level=warn msg="slow \"x\"" who=al` + "\n" + `who=bo level=warn msg="slow \"x\""`, [][]int{{1, 2}}, `warn slow "x"`},
 		"names":           {"login for user al ok\nlogin for user bo ok", [][]int{{1, 2}}, "login for user <*> ok"},
@@ -38,6 +40,12 @@ func TestGroups(t *testing.T) {
 		if err != nil || !reflect.DeepEqual(got, c.want) || patterns[0].Template != c.template {
 			t.Errorf("%s: got %+v and error %v", name, patterns, err)
 		}
+	}
+}
+
+func TestAJSONArrayIsRefused(t *testing.T) {
+	if _, err := Read(strings.NewReader("[\n  {\n    \"msg\": \"paid\"\n  }\n]")); err == nil || !strings.Contains(err.Error(), "JSON array") {
+		t.Errorf("got error %v", err)
 	}
 }
 

@@ -106,6 +106,14 @@ func maskLearned(s string) string {
 
 var terminalEscape = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([A-Z0-9])`)
 
+// Uncoloured returns s without a terminal's escape sequences.
+func Uncoloured(s string) string {
+	if strings.IndexByte(s, 0x1b) < 0 {
+		return s
+	}
+	return terminalEscape.ReplaceAllString(s, "")
+}
+
 func printable(s string) string {
 	i := 0
 	for i < len(s) && class[s[i]]&unusual == 0 {
@@ -114,9 +122,7 @@ func printable(s string) string {
 	if i == len(s) {
 		return s
 	}
-	if strings.IndexByte(s, 0x1b) >= 0 {
-		s = terminalEscape.ReplaceAllString(s, "")
-	}
+	s = Uncoloured(s)
 	return strings.Map(func(r rune) rune { // Map also replaces invalid bytes
 		switch {
 		case r == '\n' || r == '\t':

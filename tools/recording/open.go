@@ -111,8 +111,14 @@ func Open(dir string) (*Recording, error) {
 		r.Alerted = []string{about.AlertService}
 	}
 	o.Edges, o.Findings, o.Gaps = topology.Edges, sweep.Findings, sweep.Gaps
-	if !found[metricsFile] && !found[kubernetesFile] && !found[sweepFile] {
+	if found[sweepFile] {
+		return &r, nil // Deputy wrote it, with the names and the gaps that it saw
+	}
+	r.unifyNames()
+	if !found[metricsFile] && !found[kubernetesFile] {
 		o.Gaps = append(o.Gaps, incident.Gap{Source: r.Name(), Reason: "there is no " + metricsFile})
+	} else if found[metricsFile] && (len(o.Series) == 0 || len(o.Series[0].Times) == 0) {
+		o.Gaps = append(o.Gaps, incident.Gap{Source: r.Name(), Reason: metricsFile + " has no samples"})
 	}
 	return &r, nil
 }

@@ -50,6 +50,19 @@ func TestMetricsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestAServiceIsOneInAnySpelling(t *testing.T) {
+	r, err := Open(folder(t, map[string]string{
+		caseFile: `{"alert_time": 9, "alert_service": " CART "}`, metricsFile: "time,Cart|cpu\n", logsFile: `{"time": 1, "service": "DB", "line": "x"}`,
+		topologyFile: `{"edges": [{"caller": "cart", "callee": "db"}]}`,
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if o := r.Observation; r.Alerted[0] != "Cart" || o.Edges[0].Caller != "Cart" || o.Logs[0].Service != "db" || o.Gaps[0].Reason != "metrics.csv has no samples" {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func TestErrorsNameFileAndLine(t *testing.T) {
 	for want, files := range map[string]map[string]string{
 		"holds no evidence":                    {},
