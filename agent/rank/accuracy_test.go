@@ -43,6 +43,7 @@ func figures(cases []labelled) map[string]float64 {
 	f["top1"], f["top3"] = top(cases, asRecorded)
 	f["late1-top1"], f["late1-top3"] = top(cases, func(c labelled) incident.Ranking { return Rank(c.late(1)) })
 	f["late2-top1"], f["late2-top3"] = top(cases, func(c labelled) incident.Ranking { return Rank(c.late(2)) })
+	f["entry-top1"], _ = top(cases, func(c labelled) incident.Ranking { return Rank(c.atEntry().Input) })
 	f["quiet-confident"] = share(cases, func(c labelled) bool {
 		said := Rank(c.quiet()).Confidence
 		return said == incident.HighConfidence || said == incident.MediumConfidence
@@ -56,7 +57,7 @@ func figures(cases []labelled) map[string]float64 {
 func TestAccuracyHolds(t *testing.T) {
 	f := figures(labelledCases(t))
 	for name, floor := range map[string]float64{
-		"top1": 0.75, "top3": 0.88, "high-said": 0.4, "high-right": 0.9,
+		"top1": 0.75, "top3": 0.88, "high-said": 0.4, "high-right": 0.9, "entry-top1": f["top1"] - 0.01,
 		"late1-top1": f["top1"] - 0.05, "late2-top1": f["top1"] - 0.05, "late1-top3": f["top3"] - 0.05, "late2-top3": f["top3"] - 0.05,
 	} {
 		if f[name] < floor {
@@ -87,7 +88,8 @@ func BenchmarkAccuracy(b *testing.B) {
 		}
 	})
 	report("n-sigma", all, nSigma)
-	report("no-topology", all, func(c labelled) incident.Ranking { c.Observation.Edges = nil; return Rank(c.Input) })
+	report("entry-alerted", all, func(c labelled) incident.Ranking { return Rank(c.atEntry().Input) })
+	report("no-topology", all, func(c labelled) incident.Ranking { return Rank(c.unmapped().Input) })
 	report("alert-at-last-sample", all, func(c labelled) incident.Ranking {
 		c.AlertAt = time.Unix(slices.Max(c.Observation.Series[0].Times), 0)
 		return Rank(c.Input)
@@ -99,19 +101,30 @@ func BenchmarkAccuracy(b *testing.B) {
 		chosen[set] = bestTuning(only(all, set, false))
 	}
 	report("one-set-left-out", all, func(c labelled) incident.Ranking { return chosen[c.set].rank(c.Input) })
+	report("no-topology-one-set-left-out", all, func(c labelled) incident.Ranking { return chosen[c.set].rank(c.unmapped().Input) })
 }
 
 func bestTuning(cases []labelled) (best tuning) {
 	var most float64
+	consider := func(t tuning, cases []labelled) {
+		if first, three := top(cases, func(c labelled) incident.Ranking { return t.rank(c.Input) }); first+three > most {
+			best, most = t, first+three
+		}
+	}
 	for _, excuse := range []float64{0.5, 0.75} {
 		for _, busiest := range []float64{1, 1.6} {
 			for _, centrality := range []float64{0, 0.7} {
-				t := tuning{excuse, busiest, centrality}
-				if first, three := top(cases, func(c labelled) incident.Ranking { return t.rank(c.Input) }); first+three > most {
-					best, most = t, first+three
-				}
+				consider(tuning{excuse, busiest, centrality, 0}, cases)
 			}
 		}
+	}
+	most = 0
+	var unmapped []labelled
+	for _, c := range cases {
+		unmapped = append(unmapped, c.unmapped())
+	}
+	for _, slowest := range []float64{0, 0.5, 1} {
+		consider(tuning{best.excuse, best.busiest, best.centrality, slowest}, unmapped)
 	}
 	return best
 }

@@ -63,6 +63,7 @@ func (e *estate) weighStanding() {
 // some at any time. It must not outweigh a quiet fault in the alerted service, nor confirm a false alarm.
 func (e *estate) discountHarmless() {
 	alerted := slices.DeleteFunc(slices.Clone(e.services), func(s *service) bool { return !s.alerted || !s.observed() })
+	signAtAlert := bestScore(alerted) >= standsOut
 	serving := map[*service]bool{}
 	for _, s := range e.services {
 		serving[s] = s.measures(errorFamily) && s.measures(latencyFamily) && s.strongest(errorFamily, latencyFamily, restartFamily) < 0.2
@@ -73,9 +74,10 @@ func (e *estate) discountHarmless() {
 		}
 		unfelt := !slices.ContainsFunc(s.callers, func(caller *service) bool { return !serving[caller] }) && (serving[s] || len(s.callers) > 0)
 		switch {
-		case bestScore(alerted) < standsOut:
+		case !signAtAlert:
 			s.harmless = unfelt // with no sign at the alert to favour, the order stays
 		case unfelt:
+			s.unfelt = true
 			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily, latencyFamily, logFamily)
 		case serving[s]:
 			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily)
@@ -91,9 +93,12 @@ func (e *estate) discountStrangers() {
 	if best < 0.6 || !slices.ContainsFunc(related, func(s *service) bool { return !s.alerted }) {
 		return
 	}
+	tied := map[string]bool{}
+	for _, s := range related {
+		tied[s.name], tied[s.explainedBy] = true, true
+	}
 	for _, s := range e.services {
-		explains := func(r *service) bool { return r == s || r.explainedBy == s.name }
-		if len(s.callers)+len(s.callees) > 0 && s.score() > best/2 && !slices.ContainsFunc(related, explains) {
+		if s.mapped() && !tied[s.name] {
 			s.capAt(best / 2)
 		}
 	}

@@ -22,3 +22,21 @@ func TestAnotherOutageDoesNotTakeTheBlame(t *testing.T) {
 		t.Errorf("got %+v", r.Suspects)
 	}
 }
+
+func TestALateSymptomAtTheEntryDoesNotHideItsCause(t *testing.T) {
+	s := newShop("web").step("db", "latency", 2).step("cart", "latency", 2).shape("web", "error", func(since time.Duration, was float64) float64 {
+		if since < 90*time.Second {
+			return was
+		}
+		return 0.1
+	})
+	if r := Rank(s.Input); r.Suspects[0].Service != "db" || !r.Onset.Equal(onsetAt) {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestAnAlertSpeaksAgainstAChangeWhereNothingIsMeasured(t *testing.T) {
+	if r := Rank(newShop("mailer").change("mailer", "v9", -2*time.Minute).Input); r.Confidence != incident.LowConfidence || r.Suspects[0].Service != "mailer" {
+		t.Errorf("got %+v", r)
+	}
+}

@@ -47,22 +47,11 @@ func (e *estate) followCalls() {
 		}
 	}
 	e.favourHubs()
-}
-
-// favourSlowest stands in for a missing map. A delay is a smaller part of each caller's
-// time than of the service where it starts, so the one that slowed most, in proportion, leads.
-func (e *estate) favourSlowest() {
-	var most float64
-	var slow []*clue
 	for _, s := range e.services {
-		for _, c := range s.clues {
-			if c.family == latencyFamily && len(s.callers)+len(s.callees) == 0 {
-				slow, most = append(slow, c), max(most, c.shift.size)
-			}
+		// An alert spares its service the discounts for little traffic and few neighbours. That must not lift it over its cause.
+		if s.alerted && s.explainedBy != "" {
+			s.capAt(0.9 * e.byName[s.explainedBy].score())
 		}
-	}
-	for _, c := range slow {
-		c.Weight *= math.Pow(c.shift.size/most, 0.08)
 	}
 }
 
@@ -74,7 +63,7 @@ func (e *estate) favourHubs() {
 		most = max(most, len(s.callers)+len(s.callees))
 	}
 	for _, s := range e.services {
-		if s.alerted || len(s.callers)+len(s.callees) == 0 && !s.measures(trafficFamily) {
+		if s.alerted || !s.mapped() && !s.measures(trafficFamily) {
 			continue // an alert says more than the graph, which says nothing of a machine that takes no calls
 		}
 		centrality := float64(1+len(s.callers)+len(s.callees)) / float64(1+most)
@@ -90,6 +79,9 @@ func (s *service) scale(factor float64) {
 
 // accountsFor is the share of its caller's trouble that the service can be the cause of.
 func (s *service) accountsFor(caller *service) float64 {
+	if s.unfelt && s.suffering < 0.15 {
+		return 0
+	}
 	if s.explainedBy == caller.name || s.sickness <= caller.sickness && slices.Contains(s.dependencies(), caller) {
 		return 0 // in a cycle, only the sicker one explains the other
 	}
@@ -97,23 +89,34 @@ func (s *service) accountsFor(caller *service) float64 {
 	return share * share
 }
 
+// maxVictims bounds the walk up from one service. More would add nothing to its score.
+const maxVictims = 100
+
 // creditVictims counts against a service all the trouble that it accounts for, however far up.
 func (s *service) creditVictims() {
 	victims := slices.Clone(s.victims)
-	var names []string
+	for _, v := range victims {
+		v.creditedTo = s
+	}
 	var suffering float64
-	for i := 0; i < len(victims); i++ {
-		names, suffering = append(names, victims[i].name), suffering+victims[i].suffering
+	for i := 0; i < len(victims) && i < maxVictims; i++ {
+		suffering += victims[i].suffering
 		for _, v := range victims[i].victims {
-			if v != s && !slices.Contains(victims, v) {
-				victims = append(victims, v)
+			if v != s && v.creditedTo != s {
+				v.creditedTo, victims = s, append(victims, v)
 			}
 		}
 	}
 	s.add(&clue{
 		Reason: incident.Reason{Signal: incident.SignalMetric, Weight: s.sickness * suffering / (suffering + 1)},
 		family: callerFamily,
-		words:  func() string { return "services that depend on it are in trouble too: " + list(names) },
+		words: func() string {
+			var names []string
+			for _, v := range victims {
+				names = append(names, v.name)
+			}
+			return "services that depend on it are in trouble too: " + list(names)
+		},
 	})
 }
 
@@ -149,25 +152,36 @@ func (s *service) observed() bool { return len(s.tracks) > 0 || len(s.journal.li
 
 // linkByLogs takes a new error that names another service as a call to it.
 func (e *estate) linkByLogs() {
+	byFirstWord := map[string][]*service{}
+	for _, s := range e.services {
+		word := "" // for a name with no Latin word
+		if words := strings.FieldsFunc(s.name, endsWord); len(words) > 0 {
+			word = words[0]
+		}
+		byFirstWord[word] = append(byFirstWord[word], s)
+	}
 	for _, s := range e.services {
 		for _, c := range s.clues {
 			if c.family != logFamily || !c.Rose || c.Weight < 0.35 {
 				continue
 			}
-			for _, other := range e.services {
-				if !slices.Contains(s.callers, other) && mentions(c.line, other.name) {
-					link(s, other)
+			for _, word := range append(slices.Compact(slices.Sorted(strings.FieldsFuncSeq(c.line, endsWord))), "") {
+				for _, other := range byFirstWord[word] {
+					if mentions(c.line, other.name) && !slices.Contains(s.callers, other) {
+						link(s, other)
+					}
 				}
 			}
 		}
 	}
 }
 
+func endsWord(r rune) bool {
+	return r != '-' && r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
+}
+
 // mentions reports whether text holds name as a whole word, and not as part of a path.
 func mentions(text, name string) bool {
-	inWord := func(b byte) bool {
-		return b == '-' || b == '_' || b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z'
-	}
 	for from := 0; len(name) >= 2; {
 		i := strings.Index(text[from:], name)
 		if i < 0 {
@@ -175,7 +189,7 @@ func mentions(text, name string) bool {
 		}
 		start, end := from+i, from+i+len(name)
 		inPath := strings.HasSuffix(text[:start], "/") && !strings.HasSuffix(text[:start], "//")
-		if (start == 0 || !inWord(text[start-1])) && (end == len(text) || !inWord(text[end])) && !inPath {
+		if (start == 0 || endsWord(rune(text[start-1]))) && (end == len(text) || endsWord(rune(text[end]))) && !inPath {
 			return true
 		}
 		from = end

@@ -68,6 +68,19 @@ func (c labelled) late(samples int64) Input {
 	return in
 }
 
+// atEntry names as alerted the service that takes the users' requests: of those with no caller, the one that calls most.
+func (c labelled) atEntry() labelled {
+	e := newEstate(Input{Observation: incident.Observation{Edges: c.Observation.Edges}})
+	entries := slices.DeleteFunc(e.services, func(s *service) bool { return len(s.callers) > 0 })
+	c.Alerted = []string{slices.MaxFunc(entries, func(a, b *service) int { return len(a.callees) - len(b.callees) }).name}
+	return c
+}
+
+func (c labelled) unmapped() labelled {
+	c.Observation.Edges = nil
+	return c
+}
+
 // quiet keeps only what came before the fault, and raises a false alert in it:
 // as many samples from its end as the real one has, but at most a third of them.
 func (c labelled) quiet() Input {

@@ -21,6 +21,11 @@ func (e *estate) weighChanges(changes []incident.Change) {
 		s := e.service(f.Service)
 		sickness[s] = max(sickness[s], f.Weight)
 	}
+	// An alert alone can speak against a change, but not where errors and latency are measured and nothing stands out.
+	looksWell := map[*service]bool{}
+	for s, score := range sickness {
+		looksWell[s] = s.measures(errorFamily) && s.measures(latencyFamily) && score < standsOut
+	}
 	changed := map[*service]bool{}
 	for _, c := range changes {
 		if s := e.service(c.Service); recency(e.onset.Sub(c.At), false) > 0.5 {
@@ -40,7 +45,7 @@ func (e *estate) weighChanges(changes []incident.Change) {
 		b := blame{service: s}
 		echo := s.echoes(c)
 		involved := certainty(sickness[s])
-		if s.alerted && s.explainedBy == "" {
+		if s.alerted && s.explainedBy == "" && !looksWell[s] {
 			involved = max(involved, 0.5)
 		}
 		if s.explainedBy != "" && echo == "" {

@@ -16,16 +16,19 @@ type vote struct {
 // findOnset returns the moment on which the strongest evidence agrees, or else the alert's.
 func (e *estate) findOnset() (onset time.Time, found bool) {
 	var votes []vote
+	var symptom vote        // the alerted services' clearest
+	var reach time.Duration // around the symptom
 	for _, s := range e.services {
 		for _, t := range s.tracks {
 			i, sh := t.ownOnset()
 			if t.own = sh; sh.weight > 0.05 {
 				// A move counts for less when there is little before it to compare with.
 				weight := sh.weight * t.nearness(i, e.alertAt) * float64(i) / float64(i+3)
-				if s.alerted && sh.weight >= 0.25 && (t.family == otherFamily || slices.Contains(relayed, t.family)) {
-					weight = 3 * math.Sqrt(weight) // this is most likely what the alert is about
+				v := vote{time.Unix(t.Times[i], 0), weight}
+				if s.alerted && sh.weight >= 0.25 && weight > symptom.weight && (t.family == otherFamily || slices.Contains(relayed, t.family)) {
+					symptom, reach = v, time.Duration(max(120, 2*t.step))*time.Second
 				}
-				votes = append(votes, vote{time.Unix(t.Times[i], 0), weight})
+				votes = append(votes, v)
 			}
 		}
 		votes = append(votes, e.logVotes(s)...)
@@ -34,6 +37,10 @@ func (e *estate) findOnset() (onset time.Time, found bool) {
 		if f.Weight >= 0.5 && !f.Since.IsZero() {
 			votes = append(votes, vote{f.Since, f.Weight * nearness(f.Since.Sub(e.alertAt), lookBack)})
 		}
+	}
+	if symptom.weight > 0.2 {
+		// The symptom tells which trouble the alert is about, but not when it began: an entry service feels it last.
+		votes = slices.DeleteFunc(votes, func(v vote) bool { return v.at.Sub(symptom.at).Abs() > reach })
 	}
 	if len(votes) == 0 {
 		return e.alertAt, false

@@ -31,9 +31,10 @@ type tuning struct {
 	excuse     float64 // the share of a caller's symptoms that a sick dependency takes away
 	busiest    float64 // the most that heavy traffic multiplies a symptom by
 	centrality float64 // how strongly faint evidence favours a service with many neighbours
+	slowest    float64 // how strongly, with no map, the service that slowed most is favoured
 }
 
-var usualTuning = tuning{excuse: 0.75, busiest: 1.6, centrality: 0.7}
+var usualTuning = tuning{excuse: 0.75, busiest: 1.6, centrality: 0.7, slowest: 0.5}
 
 func (t tuning) rank(in Input) incident.Ranking {
 	e := newEstate(in)
@@ -82,9 +83,12 @@ type service struct {
 	// suffering is how clearly it shows symptoms that a dependency could cause, and sickness any at all.
 	suffering, sickness float64
 	victims             []*service // the callers whose trouble it accounts for
+	creditedTo          *service   // the last whose walk counted it as a victim
 
 	// harmless says that neither its callers nor the alerted services feel what it shows.
 	harmless bool
+	// unfelt says the same while the alerted services do show something, which it then cannot excuse.
+	unfelt bool
 
 	clues       []*clue
 	explainedBy string

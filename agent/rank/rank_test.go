@@ -136,9 +136,10 @@ func TestFindsTheOnsetOfALateAlert(t *testing.T) {
 
 func TestAbstains(t *testing.T) {
 	for name, in := range map[string]Input{
-		"nothing at all":    {},
-		"all is well":       newShop("web").Input,
-		"a harmless deploy": newShop("web").change("search", "v9", time.Minute).Input,
+		"nothing at all":                    {},
+		"all is well":                       newShop("web").Input,
+		"a harmless deploy":                 newShop("web").change("search", "v9", time.Minute).Input,
+		"a false alarm just after a deploy": newShop("web").change("web", "v9", -2*time.Minute).Input,
 		"one spike": newShop().shape("db", "latency", func(since time.Duration, was float64) float64 {
 			if since == 0 {
 				return 5

@@ -170,7 +170,11 @@ func normOf(values []float64) norm {
 	var buffer [maxSamples]float64
 	s := sorted(values, &buffer)
 	level := quantile(s, 0.5)
-	return norm{level, level - quantile(s, 0.1), quantile(s, 0.9) - level}
+	// An earlier burst, many times the level, is no ordinary wandering. It must not hide the next.
+	spread := func(far, near float64) float64 {
+		return min(math.Abs(quantile(s, far)-level), 4*math.Abs(quantile(s, near)-level)+2*math.Abs(level))
+	}
+	return norm{level, spread(0.1, 0.25), spread(0.9, 0.75)}
 }
 
 func quantile(sorted []float64, q float64) float64 {
