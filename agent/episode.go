@@ -181,6 +181,9 @@ func (b *batch) repeat(ctx context.Context, al incident.Alert, last *episode) er
 	if undated && (long || fixed) {
 		return b.begin(ctx, al, last)
 	} else if long && fixed {
+		if err := b.loadCandidates(ctx); err != nil || b.mutes[mute{al.Env, al.Name, al.Service}] {
+			return err
+		}
 		last.Open = true
 		t.reopen(al, fmt.Sprintf("%s is still firing %s after the fix passed verification.", al.Name, incident.Span(since)))
 	}

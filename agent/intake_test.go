@@ -315,3 +315,17 @@ func TestAChangeCountsInAnyLetterCase(t *testing.T) {
 		t.Errorf("the look has %+v", changes)
 	}
 }
+
+func TestAMutedAlertThatOutlastsItsFixReopensNothingUntilTheMuteEnds(t *testing.T) {
+	w := world(t)
+	al := w.Break()
+	w.Click("dana", "Approve")
+	w.Pass(time.Minute)
+	w.Command("ray", "mute 1 1h")
+	for _, open := range []bool{false, true} {
+		w.Clock.Advance(40 * time.Minute)
+		if w.Fire(al); w.View(1).Open() != open {
+			t.Fatalf("open should be %v:\n%s", open, w.Transcript())
+		}
+	}
+}

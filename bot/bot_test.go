@@ -73,6 +73,21 @@ func TestSomeoneWithNoRoleGetsHelpWhoamiAndWhomToAsk(t *testing.T) {
 	w.Command("zed", "open Checkout is slow").Want("Opened INC-2")
 }
 
+func TestASlipInAThreadRetiresNoProposal(t *testing.T) {
+	w := world(t)
+	w.Break()
+	approve := w.Button("Approve")
+	for text, want := range map[string]string{"approve it": "with the buttons", "LGTM, go ahead": "with the buttons", "propse checkout restart": "Did you mean propose?", "stauts 1": "Did you mean status?"} {
+		w.Mention("dana", 1, text).Want(want)
+	}
+	if w.Button("Approve") != approve {
+		t.Error("the proposal was retired")
+	}
+	if w.Mention("ray", 1, "updated the pool size an hour ago"); w.Button("Approve") == approve {
+		t.Error("the note was not taken")
+	}
+}
+
 func TestAMentionIsACommandAQuestionOrANote(t *testing.T) {
 	w := world(t)
 	w.Break()

@@ -9,6 +9,7 @@ import (
 
 	"deputy/bot/chat"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
@@ -114,10 +115,22 @@ func (b *Bot) converse(ctx context.Context, r *request) (chat.Reply, error) {
 		return b.take(ctx, r, r.here, "")
 	case isQuestion(r.Text):
 		return b.ask(ctx, r, r.here, r.Text)
-	case rest == "": // one word is no note, and must not retire a proposal
+	case rest == "" || b.meantAsCommand(strings.ToLower(bare(word)), rest): // neither is a note, which would retire a proposal
 		return b.mistaken(word), nil
 	}
 	return b.note(ctx, r, r.here, r.Text)
+}
+
+var decisions = []string{"approve", "approved", "reject", "lgtm"}
+
+// meantAsCommand tells "approve it" and "propse checkout restart" from "updated the config".
+func (b *Bot) meantAsCommand(word, rest string) bool {
+	if slices.Contains(decisions, word) {
+		return len(strings.Fields(rest)) <= 3
+	}
+	return slices.ContainsFunc(b.commands, func(c command) bool {
+		return len(c.name) > 5 && !strings.HasPrefix(word, c.name) && phrase.Slip(word, c.name)
+	})
 }
 
 func (b *Bot) mistaken(word string) chat.Reply {
@@ -126,7 +139,7 @@ func (b *Bot) mistaken(word string) chat.Reply {
 		names = append(names, c.name)
 	}
 	text := fmt.Sprintf("There is no command %q.", incident.Shorten(redact.Text(word), 40))
-	if strings.EqualFold(word, "approve") || strings.EqualFold(word, "reject") {
+	if slices.Contains(decisions, strings.ToLower(bare(word))) {
 		return say(text, "Decisions are made with the buttons on the proposal's card, which shows what will run.")
 	}
 	if c, ok := b.find(nearest(bare(word), names)); ok {

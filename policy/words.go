@@ -8,9 +8,9 @@ import (
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
-	"github.com/agnivade/levenshtein"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // vocabulary holds every value of the variables that have only a few.
@@ -84,9 +84,8 @@ func (p *Policy) CheckSpelling(spell Spelling) error {
 
 // checkSlip refuses "owners" or "onwer". Any word can be a role, so the grant would succeed and the click would not.
 func checkSlip(role string) error {
-	letters := func(word string) []byte { return slices.Sorted(slices.Values([]byte(word))) }
 	for _, meant := range []string{Responder, Owner, Admin} {
-		if role != meant && (levenshtein.ComputeDistance(role, meant) == 1 || slices.Equal(letters(role), letters(meant))) {
+		if phrase.Slip(role, meant) {
 			return incident.Invalid("%q is not a role. Did you mean %s?", role, meant)
 		}
 	}

@@ -26,7 +26,7 @@ var subcommands = []struct{ name, does, takes string }{
 	{"postmortem", "Draft the postmortem", "The incident, such as INC-42"},
 	{"ticket", "Investigate a customer's report", "What the customer wrote"},
 	{"freeze", "Stop all actions", "Why"},
-	{"unfreeze", "Allow actions again", "Why"},
+	{"unfreeze", "Allow actions again", "An environment, or nothing for all"},
 	{"roles", "List, grant or revoke roles", "list, grant or revoke, then the person and the role"},
 	{"whoami", "Show your id and roles", "Nothing more is needed"},
 	{"login", "Get a link to the console", "Nothing more is needed"},

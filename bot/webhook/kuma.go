@@ -47,7 +47,7 @@ func decodeUptimeKuma(body []byte) (incident.Delivery, error) {
 		return incident.Delivery{}, incident.Invalid("monitor.name is missing.")
 	}
 	a := incident.Alert{Source: "uptime-kuma", Key: digest("uptime-kuma", string(n.Monitor.ID), norm.NFC.String(name)), Name: name + " is down",
-		Summary: either(beat.Message, n.Message), Firing: beat.Status == kumaDown, Labels: map[string]string{"service": name, "severity": string(incident.High)}}
+		Description: either(beat.Message, n.Message), Firing: beat.Status == kumaDown, Labels: map[string]string{"service": name, "severity": string(incident.High)}}
 	for _, tag := range n.Monitor.Tags {
 		a.Labels[string(tag.Name)] = cmp.Or(string(tag.Value), a.Labels[string(tag.Name)])
 	}
