@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"deputy/agent"
 	"deputy/agent/model"
@@ -116,39 +113,22 @@ func Load(path string) (*Config, error) {
 
 // Parse reads a configuration whose relative paths start from dir.
 func Parse(text []byte, dir string, lookup func(string) (string, bool)) (*Config, error) {
-	c := new(Config)
-	if err := decode(text, c, lookup); err != nil {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
 		return nil, err
 	}
-	getenv := func(name string) string { value, _ := lookup(name); return value }
+	c, getenv := new(Config), func(name string) string { value, _ := lookup(name); return value }
+	if err := decode(text, c, lookup, paths{dir, getenv("HOME")}); err != nil {
+		return nil, err
+	}
 	c.Listen = cmp.Or(c.Listen, "127.0.0.1:8080")
 	c.DatabaseURL = cmp.Or(c.DatabaseURL, redact.Secret(getenv("DATABASE_URL")))
-	if c.Agent.Runbooks.Dir != "" {
-		c.Agent.Runbooks.Dir = Path(dir, c.Agent.Runbooks.Dir)
-	}
-	for _, env := range append(slices.Collect(maps.Values(c.Environments)), c.Production) {
-		if k := env.Sources.Kubernetes; k != nil && k.Kubeconfig != "" {
-			if rest, home := strings.CutPrefix(k.Kubeconfig, "~/"); home {
-				k.Kubeconfig = filepath.Join(getenv("HOME"), rest)
-			}
-			k.Kubeconfig = Path(dir, k.Kubeconfig)
-		}
-	}
 	switch {
 	case c.DataDir != "":
-		c.DataDir = Path(dir, c.DataDir)
 	case getenv("XDG_DATA_HOME") != "":
 		c.DataDir = filepath.Join(getenv("XDG_DATA_HOME"), "deputy")
 	default:
 		c.DataDir = filepath.Join(cmp.Or(getenv("HOME"), dir), ".local", "share", "deputy")
 	}
 	return c, nil
-}
-
-// Path resolves a path in the configuration against the file's folder.
-func Path(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(dir, path)
 }

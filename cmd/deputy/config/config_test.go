@@ -67,3 +67,27 @@ func TestAVariableIsAlwaysOneValue(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryPathStartsFromTheFilesFolder(t *testing.T) {
+	c, err := parse(`
+data_dir: ~/state
+runbooks: {dir: books}
+sources:
+  prometheus: &shared {ca_file: &ca ca.pem}
+  loki: {<<: *shared}
+  docker: {ca_file: *ca, cert_file: /tls/cert.pem, key_file: ../key.pem}
+  kubernetes: {kubeconfig: ~/.kube/config}
+services:
+  web: {probe: {url: "https://web", ca_file: web.pem}}
+`, map[string]string{"HOME": "/home/dana"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := c.Production.Sources
+	got := fmt.Sprintln(c.DataDir, c.Agent.Runbooks.Dir, s.Prometheus.CAFile, s.Loki.CAFile, s.Docker.CAFile, s.Docker.CertFile, s.Docker.KeyFile,
+		s.Kubernetes.Kubeconfig, c.Production.Services["web"].Probe.CAFile)
+	if want := "/home/dana/state /etc/deputy/books /etc/deputy/ca.pem /etc/deputy/ca.pem /etc/deputy/ca.pem /tls/cert.pem /etc/key.pem " +
+		"/home/dana/.kube/config /etc/deputy/web.pem\n"; got != want {
+		t.Errorf("got  %swant %s", got, want)
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
 
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
@@ -24,7 +25,7 @@ const maxDepth = 100
 // decode fills in variables after parsing, so a value can never add keys, and
 // checks the tree against the target's type first, so an error can name its
 // line and setting without repeating a secret.
-func decode(text []byte, into *Config, lookup func(string) (string, bool)) error {
+func decode(text []byte, into *Config, lookup func(string) (string, bool), from paths) error {
 	var document, extra yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -38,11 +39,11 @@ func decode(text []byte, into *Config, lookup func(string) (string, bool)) error
 	if err := expand(&document, lookup, 0); err != nil || len(document.Content) == 0 {
 		return err
 	}
-	if err := (checker{}).check(document.Content[0], reflect.TypeFor[Config](), ""); err != nil {
+	if err := (checker{from, map[checked]bool{}}).check(document.Content[0], reflect.TypeFor[Config](), ""); err != nil {
 		return err
 	}
 	if err := document.Decode(into); err != nil {
-		return errors.New(strings.Join(strings.Fields(err.Error()), " "))
+		return errors.New(phrase.OneLine(err.Error()))
 	}
 	return nil
 }
@@ -110,7 +111,10 @@ func expand(n *yaml.Node, lookup func(string) (string, bool), depth int) (err er
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 // A checker remembers what it has checked, since anchors can repeat a node without end.
-type checker map[checked]bool
+type checker struct {
+	paths
+	done map[checked]bool
+}
 
 type checked struct {
 	*yaml.Node
@@ -124,10 +128,10 @@ func (c checker) check(n *yaml.Node, t reflect.Type, path string) error {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if c[checked{n, t}] || isNull(n) || t.Kind() == reflect.Interface || t == reflect.TypeFor[yaml.Node]() {
+	if c.done[checked{n, t}] || isNull(n) || t.Kind() == reflect.Interface || t == reflect.TypeFor[yaml.Node]() {
 		return nil
 	}
-	c[checked{n, t}] = true
+	c.done[checked{n, t}] = true
 	custom := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) || reflect.PointerTo(t).Implements(reflect.TypeFor[yaml.Unmarshaler]())
 	switch {
 	case custom && n.Kind == yaml.ScalarNode:
@@ -165,6 +169,7 @@ func (c checker) checkMapping(n *yaml.Node, t reflect.Type, path string) error {
 			if inner = fields[key.Value]; inner == nil {
 				return unknownKey(key, path, slices.Sorted(maps.Keys(fields)))
 			}
+			c.resolve(key.Value, value)
 		}
 		setting := strings.TrimPrefix(path+"."+key.Value, ".")
 		if seen[key.Value] {
