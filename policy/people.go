@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 	"deputy/internal/store"
 )
@@ -75,7 +76,7 @@ func (p People) manage(ctx context.Context, a Actor, what string, fn func(*store
 
 // Add registers a person, or links more accounts to one.
 func (p People) Add(ctx context.Context, a Actor, name string, identities ...Identity) error {
-	name = strings.Join(strings.Fields(name), " ")
+	name = phrase.OneLine(name)
 	if name == "" || len(name) > 80 || redact.Text(name) != name {
 		return incident.Invalid("A name is 1 to 80 characters, and not an email address or a phone number, which Deputy masks.")
 	}
@@ -132,7 +133,7 @@ func (p People) Remove(ctx context.Context, a Actor, name string) error {
 // Find returns the person with this name, in any letter case.
 func Find(ctx context.Context, tx *store.Tx, name string) (Person, error) {
 	people, err := store.SelectJSON[Person](ctx, tx, selectPeople+`WHERE lower(p.name) = lower($1)`,
-		redact.Text(strings.Join(strings.Fields(name), " ")))
+		redact.Text(phrase.OneLine(name)))
 	if err != nil {
 		return Person{}, fmt.Errorf("find %s: %w", name, err)
 	}

@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"deputy/agent"
 	"deputy/agent/memory"
@@ -38,8 +36,7 @@ func (c lessonsListCmd) Run(ctx context.Context, g *globals) error {
 		} else if c.JSON {
 			return printJSON(found)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "N\tENV\tSERVICE\tLESSON")
+		table := newTable("N", "ENV", "SERVICE", "LESSON")
 		for _, l := range found {
 			text := phrase.OneLine(l.String())
 			if l.RetractedBy != "" {

@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"strings"
-	"text/tabwriter"
 
 	"deputy/agent"
 	"deputy/cmd/deputy/config"
@@ -85,8 +83,7 @@ func (c listPeopleCmd) Run(ctx context.Context, g *globals) error {
 		} else if c.JSON {
 			return printJSON(people)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "NAME\tROLES\tACCOUNTS")
+		table := newTable("NAME", "ROLES", "ACCOUNTS")
 		for _, person := range people {
 			fmt.Fprintf(table, "%s\t%s\t%s\n", person.Name, person.Holdings(), strings.Trim(strings.ReplaceAll(fmt.Sprint(person.Identities), "--", ""), "[]"))
 		}

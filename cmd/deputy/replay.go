@@ -3,9 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
-	"unicode"
 
 	"deputy/agent"
 	"deputy/cmd/deputy/config"
@@ -78,11 +76,6 @@ func (c replayCmd) rerun(ctx context.Context, conf *config.Config, a *agent.Agen
 		fmt.Printf("\n%s\n  then: %s\n  now:  %s\n", d.What, plain(d.Then), plain(d.Now))
 	}
 	return nil
-}
-
-// plain keeps what people and alerts wrote on one line, and from steering the terminal.
-func plain(text string) string {
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }
 
 type exportCmd struct {

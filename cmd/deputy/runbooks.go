@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"deputy/agent"
 	"deputy/agent/runbook"
@@ -118,8 +117,7 @@ func (c runbooksListCmd) Run(ctx context.Context, g *globals) error {
 		} else if c.JSON {
 			return printJSON(books)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "NAME\tSECTIONS\tCHECKS\tTITLE")
+		table := newTable("NAME", "SECTIONS", "CHECKS", "TITLE")
 		for _, b := range books {
 			fmt.Fprintf(table, "%s\t%d\t%s\t%s\n", b.Name, b.Sections, map[bool]string{true: "yes", false: "no"}[b.Checks], b.Title)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"deputy/bot"
@@ -57,8 +56,7 @@ func (c tokensListCmd) Run(ctx context.Context, g *globals) error {
 		} else if c.JSON {
 			return printJSON(tokens)
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "NUMBER\tPERSON\tACCESS\tSTATE\tLABEL")
+		table := newTable("NUMBER", "PERSON", "ACCESS", "STATE", "LABEL")
 		for _, t := range tokens {
 			state := "expires " + t.ExpiresAt.Format(time.DateOnly)
 			if !t.RevokedAt.IsZero() {
