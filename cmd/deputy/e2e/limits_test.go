@@ -99,7 +99,10 @@ func tryLimits(t testing.TB) *site {
 	if status, _ := deputytest.Do(unsized); status != 0 && status != http.StatusRequestEntityTooLarge { // the hang-up may come first
 		t.Errorf("a body without end: %d", status)
 	}
-	await(c, "Diagnosis", "over 32 MiB")
+	// On a slow machine the time limit comes before the one on size.
+	if card := await(c, "Diagnosis").Text; !holds(card, "over 32 MiB") && !holds(card, "no answer within") {
+		t.Errorf("the card does not name the source without end: %s", card)
+	}
 
 	// Many large requests at once: each is stored, or is not acknowledged.
 	var senders sync.WaitGroup
