@@ -43,11 +43,12 @@ func recordedChanges(ctx context.Context, q sqlx.QueryerContext, env string, sin
 	return store.SelectJSON[incident.Change](ctx, q, `SELECT body FROM changes WHERE env = $1 AND at >= $2 ORDER BY at DESC LIMIT 2000`, env, since)
 }
 
-// changedAgain reports whether a recorded change is no longer the latest of its key.
-func changedAgain(ctx context.Context, q sqlx.QueryerContext, env, service, id string) (again bool, err error) {
+// changedAgain reports whether a recorded change is no longer the latest of its key. A change to except, if given, does not count.
+func changedAgain(ctx context.Context, q sqlx.QueryerContext, env, service, id, except string) (again bool, err error) {
 	err = sqlx.GetContext(ctx, q, &again, `
 		SELECT EXISTS (
 			SELECT FROM changes old JOIN changes new USING (env, service)
-			WHERE env = $1 AND service = $2 AND old.id = $3 AND new.at > old.at AND new.body->>'key' = old.body->>'key')`, env, service, id)
+			WHERE env = $1 AND service = $2 AND old.id = $3 AND new.at > old.at AND new.body->>'key' = old.body->>'key'
+				AND ($4 = '' OR new.body->>'new' IS DISTINCT FROM $4))`, env, service, id, except)
 	return again, err
 }

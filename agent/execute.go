@@ -99,21 +99,34 @@ func (e *edit) mayRun(ctx context.Context, p *Proposal, step incident.Step) erro
 	} else if len(lacking) > 0 {
 		return incident.Forbidden("The approval no longer holds: it now lacks %s.", strings.Join(lacking, " and "))
 	}
-	if p.State == Undoing {
-		return nil // it was approved for just this moment, and still holds its targets
+	limit := e.agent.Policy.ApprovalAge
+	if p.State == Undoing { // it was approved for the end of verification, not for whenever Deputy is next running
+		limit += e.agent.Verify.Timeout + e.agent.Verify.Hold
 	}
-	if age := e.Now.Sub(p.Decisions[len(p.Decisions)-1].At); age > e.agent.Policy.ApprovalAge {
+	if age := e.Now.Sub(p.Decisions[len(p.Decisions)-1].At); age > limit {
 		return incident.Conflict("The approval is %s old.", incident.Span(age))
 	}
-	if change := step.Expect[action.RecordedChange]; change != "" {
-		if again, err := changedAgain(ctx, e, e.inc.Env, step.Service, change); err != nil {
+	if err := e.keyUntouched(ctx, p, step); err != nil || p.State != Approved {
+		return err
+	}
+	return e.takeTargets(ctx, p)
+}
+
+// keyUntouched keeps a revert, or its undo, from overwriting a value that someone has set since.
+func (e *edit) keyUntouched(ctx context.Context, p *Proposal, step incident.Step) error {
+	key := step.Args["key"]
+	for _, revert := range p.Plan.Steps {
+		change, own := revert.Expect[action.RecordedChange], ""
+		if change == "" || revert.Service != step.Service || revert.Args["key"] != key {
+			continue
+		} else if step.Undoing {
+			own = revert.Args["value"] // the target may report the revert itself as a change
+		}
+		if again, err := changedAgain(ctx, e, e.inc.Env, step.Service, change, own); err != nil {
 			return err
 		} else if again {
-			return fmt.Errorf("%w: %s was set again", action.ErrMoved, step.Args["key"])
+			return fmt.Errorf("%w: %s was set again", action.ErrMoved, key)
 		}
-	}
-	if p.State == Approved {
-		return e.takeTargets(ctx, p)
 	}
 	return nil
 }

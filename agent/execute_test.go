@@ -183,6 +183,36 @@ func TestUndoIsAnActionToo(t *testing.T) {
 	wantFix(w, 1, agent.Recovered)
 }
 
+func TestAnUndoDoesNotRunOnYesterdaysApproval(t *testing.T) {
+	w := world(t, undoable)
+	w.Break()
+	w.Command("ray", "propose 1 checkout restart")
+	w.Click("dana", "Approve")
+	w.Stop()
+	w.Clock.Advance(24 * time.Hour)
+	w = w.Replica()
+	w.Pass(2 * time.Minute)
+	w.WantWrites("checkout restart")
+	w.WantChat("its undo stopped", "The approval is")
+}
+
+func TestAnUndoLeavesAValueThatSomeoneSetMeanwhile(t *testing.T) {
+	for value, want := range map[string]agent.ProposalState{"10": agent.Undone, "20": agent.Withdrawn} {
+		t.Run(value, func(t *testing.T) {
+			w := world(t)
+			w.Break()
+			flag := incident.Change{ID: "1", Service: "checkout", Kind: incident.Flag, Key: "tax", Old: "10", New: "60"}
+			w.Receive(incident.Delivery{Changes: []incident.Change{flag}})
+			w.Command("ray", "propose 1 checkout revert key=tax")
+			w.Click("dana", "Approve")
+			flag.ID, flag.Old, flag.New = "2", "60", value
+			w.Receive(incident.Delivery{Changes: []incident.Change{flag}})
+			w.Pass(2 * time.Minute)
+			wantFix(w, 1, want)
+		})
+	}
+}
+
 func TestVerificationIsIndependent(t *testing.T) {
 	j := new(judge)
 	w := world(t, j.option, undoable)
