@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"deputy/agent/rank"
 	"deputy/internal/incident"
 	"deputy/internal/redact"
 )
@@ -115,6 +116,9 @@ func (c Case) unknown(gaps []incident.Gap) (cause string, settled bool) {
 		return "The cause is unknown: there are no metrics or logs to go by.", false
 	case c.standsOut() || len(c.notes()) > 0:
 		return "The cause is unknown: the metrics and logs single out no service.", false
+	}
+	if top := c.Ranking.Suspects; len(top) > 0 && top[0].Score >= rank.StandsOut {
+		return fmt.Sprintf("Nothing in what was read confirms the alert. %s has %s, which no caller feels.", top[0].Service, symptoms(top[0])), true
 	}
 	return fmt.Sprintf("Nothing abnormal shows in what was read for %s.", list(c.Seen)), true
 }

@@ -3,6 +3,7 @@ package rank
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	"deputy/internal/incident"
@@ -37,7 +38,7 @@ func bestScore(services []*service) (best float64) {
 // data, as in a new service or a long outage. It applies only when nothing moved.
 func (e *estate) weighStanding() {
 	suspects := e.around(callees)
-	if bestScore(suspects) >= standsOut {
+	if bestScore(suspects) >= StandsOut {
 		return
 	}
 	for _, s := range suspects {
@@ -63,7 +64,7 @@ func (e *estate) weighStanding() {
 // some at any time. It must not outweigh a quiet fault in the alerted service, nor confirm a false alarm.
 func (e *estate) discountHarmless() {
 	alerted := slices.DeleteFunc(slices.Clone(e.services), func(s *service) bool { return !s.alerted || !s.observed() })
-	signAtAlert := bestScore(alerted) >= standsOut
+	signAtAlert := bestScore(alerted) >= StandsOut
 	serving := map[*service]bool{}
 	for _, s := range e.services {
 		serving[s] = s.measures(errorFamily) && s.measures(latencyFamily) && s.strongest(errorFamily, latencyFamily, restartFamily) < 0.2
@@ -81,6 +82,23 @@ func (e *estate) discountHarmless() {
 			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily, latencyFamily, logFamily)
 		case serving[s]:
 			s.discount(0.3, cpuFamily, memoryFamily, trafficFamily)
+		}
+	}
+}
+
+// isNoise reports whether what the alert does not feel also harms nobody else: not the service's own answers, nor a caller.
+func (s *service) isNoise() bool {
+	strained := s.strongest(inherent...) >= 0.4 && s.strongest(latencyFamily) >= 0.15
+	return s.harmless && !strained && len(s.victims) == 0 && s.slowdown() < math.Log(5) &&
+		s.strongest(findingFamily, backlogFamily, diskFamily, otherFamily) < StandsOut
+}
+
+// demoteHarmless keeps what nobody feels below an alerted service that a change or a stated fault has since made a suspect.
+func (e *estate) demoteHarmless() {
+	best := bestScore(e.around(func(*service) []*service { return nil }))
+	for _, s := range e.services {
+		if best >= StandsOut && s.isNoise() {
+			s.capAt(0.9 * best)
 		}
 	}
 }

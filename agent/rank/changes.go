@@ -21,10 +21,10 @@ func (e *estate) weighChanges(changes []incident.Change) {
 		s := e.service(f.Service)
 		sickness[s] = max(sickness[s], f.Weight)
 	}
-	// An alert alone can speak against a change, but not where errors and latency are measured and nothing stands out.
+	// An alert alone can speak against a change, but not where errors and latency are measured and nothing moved.
 	looksWell := map[*service]bool{}
 	for s, score := range sickness {
-		looksWell[s] = s.measures(errorFamily) && s.measures(latencyFamily) && score < standsOut
+		looksWell[s] = s.measures(errorFamily) && s.measures(latencyFamily) && score < 0.25
 	}
 	changed := map[*service]bool{}
 	for _, c := range changes {

@@ -2,15 +2,15 @@ package rank
 
 import "deputy/internal/incident"
 
-// standsOut is the score below which nobody is accused.
-const standsOut = 0.35
+// StandsOut is the score below which nobody is accused.
+const StandsOut = 0.35
 
 // confidence asks two things of the first suspect: that it is clearly sick, and that no rival is close.
 func (e *estate) confidence(suspects []incident.Suspect) incident.Confidence {
-	if len(suspects) == 0 || suspects[0].Score < standsOut {
+	if len(suspects) == 0 || suspects[0].Score < StandsOut {
 		return incident.NoConfidence
 	}
-	if s := e.byName[suspects[0].Service]; s.harmless && s.strongest(findingFamily, backlogFamily, diskFamily, otherFamily) < standsOut {
+	if e.byName[suspects[0].Service].isNoise() {
 		return incident.NoConfidence
 	}
 	first, rival := suspects[0], 0.0

@@ -51,6 +51,7 @@ func (t tuning) rank(in Input) incident.Ranking {
 	e.followCalls()
 	e.weighChanges(in.Observation.Changes)
 	e.weighFindings(in.Observation.Findings)
+	e.demoteHarmless()
 	e.discountStrangers()
 
 	ranking := incident.Ranking{Suspects: e.suspects()}

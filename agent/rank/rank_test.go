@@ -95,6 +95,7 @@ func TestStories(t *testing.T) {
 		"a bystander that was always noisy": {failingCart().shape("search", "error", func(time.Duration, float64) float64 { return random.Float64() }).
 			log("search", alertAt.Add(-40*time.Minute), "ERROR index is stale"), "cart", "error rate", ""},
 		"a busy dependency that serves well": {newShop("cart").log("cart", onsetAt, "WARN denied a coupon").step("db", "cpu", 3), "cart", "coupon", ""},
+		"a quiet fault, a noisy bystander":   {newShop("cart").log("cart", onsetAt, "WARN odd state").change("cart", "v42", time.Minute).step("search", "cpu", 9), "cart", "v42", "v42"},
 		"a new error in the log":             {newShop().log("db", onsetAt, `{"level":"error","msg":"disk full"}`), "db", `new log pattern, 24 lines since 03:02 UTC: "error disk full"`, ""},
 		"a log line stands in for the map":   {unmapped, "cart", "depend on it", ""},
 		"a deploy just before":               {failingCart().change("cart", "v42", 2*time.Minute), "cart", `deploy "v42" came 2 min before the onset`, "v42"},
@@ -260,6 +261,9 @@ func TestOneSecondSamplesWithNoMap(t *testing.T) {
 func TestNoiseThatNobodyFeelsDoesNotConfirmAnAlert(t *testing.T) {
 	if r := Rank(newShop("web").step("db", "cpu", 3).log("db", onsetAt, "ERROR cannot flush spans").Input); r.Confidence != incident.NoConfidence {
 		t.Errorf("a busy dependency is accused with %s confidence", r.Confidence)
+	}
+	if r := Rank(newShop("web").step("db", "cpu", 3).step("db", "latency", 0.1).Input); r.Confidence == incident.NoConfidence {
+		t.Error("a dependency whose own answers feel its CPU is passed over")
 	}
 	if r := Rank(newShop("web").step("db", "latency", 5).Input); r.Confidence == incident.NoConfidence {
 		t.Error("a dependency that is 100 times slower is passed over")

@@ -91,7 +91,7 @@ func TestTheVendorsPayloadsOpenThreads(t *testing.T) {
 	await(c, "INC-1: ")
 }
 
-func truthOf(t *testing.T, dir string) string {
+func truthOf(t testing.TB, dir string) string {
 	var truth struct{ Service string }
 	text, err := os.ReadFile(filepath.Join(dir, "truth.json"))
 	if err != nil || json.Unmarshal(text, &truth) != nil {
@@ -113,7 +113,9 @@ func TestRecordedIncidentsInRealPrometheusReachTheCard(t *testing.T) {
 					t.Fatal(err)
 				}
 				if found.Confidence == "high" && found.Suspects[0].Service == truthOf(t, dir) {
-					t.Log("alert to card:", live(t, dir, found.Service))
+					card, took := live(t, dir)
+					want(t, card, "Diagnosis: "+found.Service+",")
+					t.Log("alert to card:", took)
 					return
 				}
 			}
@@ -122,13 +124,26 @@ func TestRecordedIncidentsInRealPrometheusReachTheCard(t *testing.T) {
 	}
 }
 
+// BenchmarkRecordedIncidents takes every Cloud-OpsBench case with metrics down the live path.
+func BenchmarkRecordedIncidents(b *testing.B) {
+	dirs, _ := filepath.Glob(filepath.Join(rig.Shared(b, "data"), "cloudops-*", "*"))
+	for _, dir := range dirs {
+		b.Run(filepath.Base(filepath.Dir(dir))+"/"+filepath.Base(dir), func(b *testing.B) {
+			card, took := live(b, dir)
+			b.ReportMetric(float64(strings.Count(card, "Diagnosis: "+truthOf(b, dir)+",")), "right")
+			b.ReportMetric(took.Seconds(), "s-to-card")
+		})
+	}
+}
+
 // live loads a recording into Prometheus, alerts on the service at its front, and times the card.
-func live(t *testing.T, dir, guilty string) time.Duration {
+func live(t testing.TB, dir string) (card string, took time.Duration) {
 	r, err := recording.Open(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	history, alertAt := promtest.FromObservation(r.Observation, r.AlertAt, time.Now())
+	guilty := truthOf(t, dir)
 	front := guilty
 	for range r.Observation.Edges {
 		for _, e := range r.Observation.Edges {
@@ -141,6 +156,5 @@ func live(t *testing.T, dir, guilty string) time.Duration {
 	s := newSite(t, c).start(fmt.Sprintf("sources: {prometheus: {url: %q}}", promtest.Start(t, promtest.Options{History: history}).URL))
 	began := time.Now()
 	s.post("alert", fmt.Sprintf(`{"name":"Trouble","service":%q,"starts_at":%q}`, front, alertAt.Format(time.RFC3339)))
-	want(t, await(c, "Diagnosis: ").Text, "Diagnosis: "+guilty+",")
-	return time.Since(began)
+	return await(c, "Diagnosis: ").Text, time.Since(began)
 }
