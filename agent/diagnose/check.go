@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
@@ -42,7 +43,7 @@ var (
 	plainer   = strings.NewReplacer("“", `"`, "”", `"`, "«", `"`, "»", `"`, "「", `"`, "」", `"`, "‘", "'", "’", "'", `\"`, `"`)
 )
 
-func normal(text string) string { return strings.ToLower(oneLine(plainer.Replace(text))) }
+func normal(text string) string { return strings.ToLower(phrase.OneLine(plainer.Replace(text))) }
 
 // empty reports a result that found nothing. It repeats what was searched for, which proves nothing.
 func empty(e incident.Evidence) bool { return e.Tool != noteTool && emptiness.MatchString(e.Text) }

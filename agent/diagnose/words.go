@@ -7,20 +7,18 @@ import (
 	"unicode"
 
 	"deputy/agent/model"
+	"deputy/internal/phrase"
 	"deputy/internal/redact"
 )
 
 const trimmedMark = " [trimmed]"
-
-// oneLine folds all white space, so that quoted text cannot imitate the brief's headings.
-func oneLine(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 // clip returns text on one line, in at most the given number of tokens, and marks a cut.
 func clip(text string, tokens int) string {
 	if len(text) > tokens*16 {
 		text = strings.ToValidUTF8(text[:tokens*16], "") + trimmedMark
 	}
-	if text = oneLine(text); model.Tokens(text) <= tokens {
+	if text = phrase.OneLine(text); model.Tokens(text) <= tokens {
 		return text
 	}
 	runes := []rune(text)

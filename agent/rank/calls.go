@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // relayed are the families that a service may only be passing on from a dependency.
@@ -115,7 +116,7 @@ func (s *service) creditVictims() {
 			for _, v := range victims {
 				names = append(names, v.name)
 			}
-			return "services that depend on it are in trouble too: " + list(names)
+			return "services that depend on it are in trouble too: " + phrase.Few(names, 3)
 		},
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"deputy/agent/logs"
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // A journal is one service's log, grouped into patterns.
@@ -98,24 +99,24 @@ func logClue(p logs.Shift, pace float64, seenBefore bool, zone *time.Location) *
 	case !seenBefore && p.Alarming:
 		c.Weight = 0.3 * strength(got)
 		c.words = func() string {
-			return fmt.Sprintf("logged %s like %s; no earlier log to compare with", plural(p.After, "line"), sample())
+			return fmt.Sprintf("logged %s like %s; no earlier log to compare with", phrase.Count(p.After, "line"), sample())
 		}
 	case !seenBefore:
 		return nil
 	case p.Before == 0:
 		c.Weight = weight * strength(2*got/math.Sqrt(max(1, pace)))
 		c.words = func() string {
-			return fmt.Sprintf("new log pattern, %s since %s: %s", plural(p.After, "line"), clock(at), sample())
+			return fmt.Sprintf("new log pattern, %s since %s: %s", phrase.Count(p.After, "line"), clock(at), sample())
 		}
 	case c.Rose:
 		c.Weight = weight * strength((got-expected)/(expected+pace+1))
 		c.words = func() string {
-			return fmt.Sprintf("log pattern rose from %s before the onset to %d after: %s", plural(p.Before, "line"), p.After, sample())
+			return fmt.Sprintf("log pattern rose from %s before the onset to %d after: %s", phrase.Count(p.Before, "line"), p.After, sample())
 		}
 	case p.After == 0 && !p.Alarming:
 		c.Weight = 0.4 * strength(min(expected, float64(p.Before))/2)
 		c.words = func() string {
-			return fmt.Sprintf("log pattern stopped at %s, after %s: %s", clock(at), plural(p.Before, "line"), sample())
+			return fmt.Sprintf("log pattern stopped at %s, after %s: %s", clock(at), phrase.Count(p.Before, "line"), sample())
 		}
 	default:
 		return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 func (s *service) isSlow() bool { return s.strongest(latencyFamily) >= 0.4 }
@@ -67,7 +68,7 @@ func slowCallees(n int, weight float64) *clue {
 		Reason: incident.Reason{Signal: incident.SignalLatency, Weight: weight, Rose: true},
 		family: linkFamily,
 		words: func() string {
-			return fmt.Sprintf("%s that it calls slowed, with no cause seen there", plural(n, "service"))
+			return fmt.Sprintf("%s that it calls slowed, with no cause seen there", phrase.Count(n, "service"))
 		},
 	}
 }
@@ -107,7 +108,7 @@ func (e *estate) blameUnseenCallees() {
 		s.add(&clue{
 			Reason: incident.Reason{Signal: incident.SignalLatency, Weight: 0.9 * sum / float64(len(s.callers)), Rose: true},
 			family: linkFamily,
-			words:  func() string { return "outbound calls slowed at its callers: " + list(names) },
+			words:  func() string { return "outbound calls slowed at its callers: " + phrase.Few(names, 3) },
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"deputy/internal/incident"
+	"deputy/internal/phrase"
 )
 
 // Describe says in one line what a series did around an alert, whether or not it moved.
@@ -126,23 +127,5 @@ func digits(v float64) string {
 
 // quote shortens someone else's text to one line that fits a phone.
 func quote(text string) string {
-	runes := []rune(strings.Join(strings.Fields(text[:min(len(text), 2000)]), " "))
-	if len(runes) > 160 {
-		runes = append(runes[:159], '…')
-	}
-	return `"` + string(runes) + `"`
-}
-
-func list(names []string) string {
-	if len(names) > 3 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:3], ", "), len(names)-3)
-	}
-	return strings.Join(names, ", ")
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return `"` + incident.Shorten(phrase.OneLine(strings.ToValidUTF8(text[:min(len(text), 2000)], "\uFFFD")), 160) + `"`
 }

@@ -31,7 +31,7 @@ func decode(text []byte, into *Config, lookup func(string) (string, bool), from 
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("not valid YAML: %s%s", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "yaml: ")), " "), likelySlip(text))
+		return fmt.Errorf("not valid YAML: %s%s", phrase.OneLine(strings.TrimPrefix(err.Error(), "yaml: ")), likelySlip(text))
 	}
 	if err := decoder.Decode(&extra); !errors.Is(err, io.EOF) && (err != nil || len(extra.Content) > 0 && !isNull(extra.Content[0])) {
 		return errors.New("there is more after a line of ---; keep all settings in one document")
