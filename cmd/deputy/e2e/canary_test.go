@@ -180,7 +180,10 @@ func (s *site) readTheWeb(outputs map[string]string) {
 
 	jar, _ := cookiejar.New(nil)
 	browser := &http.Client{Jar: jar}
-	read := func(resp *http.Response, err error) string {
+	read := func(method, path string, form url.Values) string {
+		req, _ := http.NewRequest(method, s.URL+path, strings.NewReader(form.Encode()))
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		resp, err := browser.Do(req)
 		if err != nil || resp.StatusCode != http.StatusOK {
 			s.t.Fatalf("the console answered %v (%v)", resp, err)
 		}
@@ -188,9 +191,9 @@ func (s *site) readTheWeb(outputs map[string]string) {
 		page, _ := io.ReadAll(resp.Body)
 		return string(page)
 	}
-	read(browser.PostForm(s.URL+"/login", url.Values{"code": {s.Run("login", "dana")}}))
+	read(http.MethodPost, "/login", url.Values{"code": {s.Run("login", "dana")}})
 	for _, path := range strings.Fields("/ /incidents /incidents/1 /incidents/2 /incidents/3 /audit /lessons /runbooks/errors.md /status") {
-		if outputs[path] = read(browser.Get(s.URL + path)); strings.Contains(outputs[path], "<script>x") {
+		if outputs[path] = read(http.MethodGet, path, nil); strings.Contains(outputs[path], "<script>x") {
 			s.t.Errorf("%s holds live markup", path)
 		}
 	}
