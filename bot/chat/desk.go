@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+
+	"deputy/internal/remote"
 )
 
 const (
@@ -87,7 +89,7 @@ func (d *Desk) send(r Request, write func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.Background(), sendFor)
 	defer cancel()
 	if err := write(ctx); err != nil {
-		d.log.Warn("a private reply was not delivered", "platform", r.User.Platform, "request", r.ID, "error", WithoutURL(err))
+		d.log.Warn("a private reply was not delivered", "platform", r.User.Platform, "request", r.ID, "error", remote.WithoutURL(err))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"time"
 )
@@ -71,12 +70,4 @@ func (t throttled) RoundTrip(req *http.Request) (*http.Response, error) {
 		body.Seconds = 5
 	}
 	return nil, &Limited{After: time.Duration(min(body.Seconds, 3600) * float64(time.Second))}
-}
-
-// WithoutURL drops the address from a client's error, as it may hold a reply token.
-func WithoutURL(err error) error {
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err
-	}
-	return err
 }

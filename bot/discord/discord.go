@@ -20,6 +20,7 @@ import (
 
 	"deputy/bot/chat"
 	"deputy/internal/redact"
+	"deputy/internal/remote"
 )
 
 // Config is the discord section of the configuration.
@@ -106,7 +107,7 @@ type redirect struct {
 func (r redirect) RoundTrip(req *http.Request) (*http.Response, error) {
 	to, err := url.Parse(r.base + strings.TrimPrefix(req.URL.String(), discordgo.EndpointAPI))
 	if err != nil {
-		return nil, chat.WithoutURL(err)
+		return nil, remote.WithoutURL(err)
 	}
 	req = req.Clone(req.Context())
 	req.URL, req.Host = to, to.Host

@@ -14,6 +14,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"deputy/bot/chat"
+	"deputy/internal/remote"
 )
 
 var errToken = errors.New("discord.token was refused; reset it on the application's Bot page")
@@ -55,7 +56,7 @@ func (c *Chat) persist(ctx context.Context, fail func(error), what string, task 
 		} else if time.Since(began) > 2*time.Minute {
 			wait = 0
 		}
-		c.log.Warn("discord: "+what+" failed", "error", chat.WithoutURL(err), "retry_in", wait)
+		c.log.Warn("discord: "+what+" failed", "error", remote.WithoutURL(err), "retry_in", wait)
 		if !sleep(ctx, wait) {
 			return
 		}

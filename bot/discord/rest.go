@@ -10,6 +10,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"deputy/bot/chat"
+	"deputy/internal/remote"
 )
 
 // A call is one request to the REST API.
@@ -45,7 +46,7 @@ func (c *Chat) send(ctx context.Context, r call) (err error) {
 		c.limiter.Hold(r.allowance, wait)
 	}
 	if err != nil {
-		return fmt.Errorf("discord: %w", chat.WithoutURL(err))
+		return fmt.Errorf("discord: %w", remote.WithoutURL(err))
 	}
 	if r.out == nil {
 		return nil

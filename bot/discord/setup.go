@@ -11,6 +11,7 @@ import (
 	"github.com/bwmarrin/discordgo"
 
 	"deputy/bot/chat"
+	"deputy/internal/remote"
 )
 
 // Discord allows a command 25 subcommands.
@@ -129,7 +130,7 @@ func (c *Chat) checkChannel(ctx context.Context, app, self, id string) error {
 	}
 	granted, err := c.api.UserChannelPermissions(self, id, discordgo.WithContext(ctx))
 	if err != nil {
-		return fmt.Errorf("discord channel %s: %w", id, chat.WithoutURL(err))
+		return fmt.Errorf("discord channel %s: %w", id, remote.WithoutURL(err))
 	}
 	var missing []string
 	for _, p := range permissions {

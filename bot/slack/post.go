@@ -163,5 +163,5 @@ func explain(err error) error {
 		name == "posting_to_channel_denied" || strings.HasPrefix(name, "restricted_action"):
 		return fmt.Errorf("slack: %s: %w", name, chat.ErrChannel)
 	}
-	return fmt.Errorf("slack: %w", chat.WithoutURL(err))
+	return fmt.Errorf("slack: %w", remote.WithoutURL(err))
 }

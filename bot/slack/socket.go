@@ -10,6 +10,7 @@ import (
 	"github.com/slack-go/slack/socketmode"
 
 	"deputy/bot/chat"
+	"deputy/internal/remote"
 )
 
 // Run keeps Socket Mode connected. It returns early only if Slack refuses the app token.
@@ -39,7 +40,7 @@ func (c *Chat) Run(ctx context.Context, h chat.Handler) error {
 			if life.Err() != nil {
 				return nil
 			}
-			return fmt.Errorf("slack.app_token was refused (%w); make an app-level token with the scope connections:write", chat.WithoutURL(err))
+			return fmt.Errorf("slack.app_token was refused (%w); make an app-level token with the scope connections:write", remote.WithoutURL(err))
 		}
 	}
 }
@@ -58,7 +59,7 @@ func (c *Chat) hear(ctx context.Context, socket *socketmode.Client, h chat.Handl
 	}
 	switch data := e.Data.(type) {
 	case *slackgo.ConnectionErrorEvent:
-		c.log.Warn("slack: cannot connect", "error", chat.WithoutURL(data.ErrorObj), "retry_in", data.Backoff)
+		c.log.Warn("slack: cannot connect", "error", remote.WithoutURL(data.ErrorObj), "retry_in", data.Backoff)
 	case *socketmode.ErrorBadMessage:
 		// What the library's types cannot hold, ours usually can.
 		if err := json.Unmarshal(data.Message, &envelope); err != nil {

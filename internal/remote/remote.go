@@ -107,10 +107,8 @@ func (e *StatusError) Error() string {
 // closes. Its errors leave out the URL, which may hold a credential.
 func Do(client *http.Client, req *http.Request) (io.ReadCloser, error) {
 	resp, err := client.Do(req)
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, WithoutURL(err)
 	}
 	if resp.StatusCode/100 == 2 {
 		return resp.Body, nil
@@ -127,4 +125,12 @@ func Get(ctx context.Context, client *http.Client, address string) (io.ReadClose
 		return nil, errors.New("the address is not a valid URL")
 	}
 	return Do(client, req)
+}
+
+// WithoutURL drops the address from a client's error, as it may hold a credential.
+func WithoutURL(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
 }

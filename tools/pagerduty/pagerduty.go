@@ -1,5 +1,5 @@
 // Package pagerduty is the way back to PagerDuty: it reads the details that a
-// webhook leaves out, adds notes, resolves, and pages a person. It never
+// webhook leaves out, adds notes, and pages a person. It never
 // retries. An error that is an incident.Refusal will not go away by trying again.
 package pagerduty
 
@@ -100,22 +100,6 @@ func (c *Client) Note(ctx context.Context, pageID, text string) error {
 	return explain(err)
 }
 
-// Resolve resolves a PagerDuty incident. One that is already resolved is no error.
-func (c *Client) Resolve(ctx context.Context, pageID string) error {
-	if err := cmp.Or(c.canReach(pageID), c.canWrite()); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	_, err := c.rest.ManageIncidentsWithContext(ctx, c.config.From, []pd.ManageIncidentsOptions{{ID: pageID, Status: "resolved"}})
-	if err != nil {
-		if current, readErr := c.rest.GetIncidentWithContext(ctx, pageID); readErr == nil && current.Status == "resolved" {
-			err = nil
-		}
-	}
-	return explain(err)
-}
-
 var idPattern = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
 
 // canReach also vets the id, which the library puts into a path as it is.
@@ -131,7 +115,7 @@ func (c *Client) canReach(pageID string) error {
 
 func (c *Client) canWrite() error {
 	if c.CanRead() && c.config.From == "" {
-		return incident.Invalid("Set pagerduty.from to the email address of a PagerDuty user, to add notes and resolve.")
+		return incident.Invalid("Set pagerduty.from to the email address of a PagerDuty user, to add notes.")
 	}
 	return nil
 }

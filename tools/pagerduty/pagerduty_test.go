@@ -71,14 +71,14 @@ func TestDetailsInEveryShape(t *testing.T) {
 	}
 }
 
-func TestNotesResolvingAndPaging(t *testing.T) {
+func TestNotesAndPaging(t *testing.T) {
 	c, s := connect(t, nil)
 	ctx := t.Context()
-	if err := errors.Join(c.Check(ctx), c.Note(ctx, "Q1", "Rolled back; password=canary"), c.Resolve(ctx, "Q1"), c.Resolve(ctx, "Q1"),
+	if err := errors.Join(c.Check(ctx), c.Note(ctx, "Q1", "Rolled back; password=canary"),
 		c.Page(ctx, "INC-7", strings.Repeat("é", 2000), incident.High, "https://deputy.example.com/7"), c.EndPage(ctx, "INC-7")); err != nil {
 		t.Fatal(err)
 	}
-	if i := s.Incident("Q1"); !i.Resolved || len(i.Notes) != 1 || strings.Contains(i.Notes[0], "canary") {
+	if i := s.Incident("Q1"); len(i.Notes) != 1 || strings.Contains(i.Notes[0], "canary") {
 		t.Errorf("%+v", i)
 	}
 	if e := s.Events(); len(e) != 2 || e[0].Payload.Severity != "error" || e[1].Action != "resolve" || e[1].DedupKey != "INC-7" {
@@ -97,7 +97,7 @@ func TestErrorsSayWhetherToTryAgain(t *testing.T) {
 	for mend, err := range map[string]error{
 		"refused pagerduty.api_key": wrongKey.Check(t.Context()),
 		"routing_key":               wrongKey.Page(t.Context(), "k", "x", incident.High, ""),
-		"pagerduty.from":            noFrom.Resolve(t.Context(), "Q1"),
+		"pagerduty.from":            noFrom.Note(t.Context(), "Q1", "x"),
 		"no such incident":          c.Note(t.Context(), "Q9", "x"),
 		"is not the id":             c.Note(t.Context(), "Q1/notes?", "x"),
 	} {

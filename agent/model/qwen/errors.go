@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
 
 	"deputy/agent/model"
 	"deputy/internal/redact"
+	"deputy/internal/remote"
 )
 
 const contextMend = "raise the server's context (OLLAMA_CONTEXT_LENGTH, --max-model-len, --ctx-size) or lower model.context_tokens to match it"
@@ -20,11 +20,11 @@ const contextMend = "raise the server's context (OLLAMA_CONTEXT_LENGTH, --max-mo
 // explain turns a failed call into a sentence that names the mend, with no address or key in it.
 func (c *Client) explain(err error, name string) error {
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
-		return fmt.Errorf("the model did not answer in time (%w); model.deadline sets how long it may take", cause(err))
+		return fmt.Errorf("the model did not answer in time (%w); model.deadline sets how long it may take", remote.WithoutURL(err))
 	}
 	refusal, ok := errors.AsType[*openai.Error](err)
 	if !ok {
-		return fmt.Errorf("the model's server failed: %s; check model.base_url and that it is running", redact.Text(cause(err).Error()))
+		return fmt.Errorf("the model's server failed: %s; check model.base_url and that it is running", redact.Text(remote.WithoutURL(err).Error()))
 	}
 	said := refusal.Message
 	if said == "" && refusal.Response != nil { // Ollama and vLLM have error shapes of their own
@@ -59,12 +59,4 @@ func (c *Client) explain(err error, name string) error {
 		mend = "see the server's log"
 	}
 	return fmt.Errorf("the model's server answered HTTP %d (%s); %s", refusal.StatusCode, strings.TrimSpace(said), mend)
-}
-
-// cause leaves out the URL, which may hold a credential.
-func cause(err error) error {
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err
-	}
-	return err
 }

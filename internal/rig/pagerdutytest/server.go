@@ -28,8 +28,7 @@ type Incident struct {
 	AlertKey           string
 	Details            json.RawMessage // the alert's custom_details
 
-	Resolved bool
-	Notes    []string
+	Notes []string
 }
 
 // An Event is what the Events API accepted.
@@ -62,7 +61,6 @@ func New(t testing.TB) *Server {
 		"GET /incidents/{id}":        s.read,
 		"GET /incidents/{id}/alerts": s.alerts,
 		"POST /incidents/{id}/notes": s.note,
-		"PUT /incidents":             s.update,
 		"POST /v2/enqueue":           s.enqueue,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -136,21 +134,14 @@ func (s *Server) admit(r *http.Request) (int, object) {
 	return 0, nil
 }
 
-func (i Incident) status() string {
-	if i.Resolved {
-		return "resolved"
-	}
-	return "triggered"
-}
-
 func (s *Server) read(r *http.Request) (int, object) {
 	i := s.incidents[r.PathValue("id")]
-	return http.StatusOK, object{"incident": object{"id": i.ID, "title": i.Title, "status": i.status()}}
+	return http.StatusOK, object{"incident": object{"id": i.ID, "title": i.Title, "status": "triggered"}}
 }
 
 func (s *Server) alerts(r *http.Request) (int, object) {
 	i := s.incidents[r.PathValue("id")]
-	return http.StatusOK, object{"more": false, "alerts": []object{{"id": "A" + i.ID, "type": "alert", "status": i.status(),
+	return http.StatusOK, object{"more": false, "alerts": []object{{"id": "A" + i.ID, "type": "alert", "status": "triggered",
 		"alert_key": i.AlertKey, "body": object{"type": "alert_body", "details": i.Details}}}}
 }
 
@@ -162,23 +153,6 @@ func (s *Server) note(r *http.Request) (int, object) {
 	i := s.incidents[r.PathValue("id")]
 	i.Notes = append(slices.Clip(i.Notes), body.Note.Content)
 	return http.StatusCreated, object{"note": object{"id": "PNOTE01", "content": body.Note.Content}}
-}
-
-func (s *Server) update(r *http.Request) (int, object) {
-	var body struct {
-		Incidents []struct{ ID, Type, Status string }
-	}
-	if json.NewDecoder(r.Body).Decode(&body) != nil || len(body.Incidents) != 1 || !strings.HasPrefix(body.Incidents[0].Type, "incident") {
-		return refuse(http.StatusBadRequest, 2001, "Invalid Input Provided")
-	}
-	i := s.incidents[body.Incidents[0].ID]
-	if i == nil {
-		return refuse(http.StatusNotFound, 2100, "Not Found")
-	} else if i.Resolved {
-		return refuse(http.StatusBadRequest, 2001, "Incident Already Resolved")
-	}
-	i.Resolved = body.Incidents[0].Status == "resolved"
-	return http.StatusOK, object{"incidents": []object{{"id": i.ID, "status": i.status()}}}
 }
 
 func (s *Server) enqueue(r *http.Request) (int, object) {
