@@ -34,6 +34,10 @@ func (r *Report) fault(format string, a ...any) {
 func Verify(ctx context.Context, db *store.Store, kept ...Head) (Report, error) {
 	r := Report{Faults: []string{}}
 	err := db.Read(ctx, func(tx *store.Tx) error {
+		// Every table is read whole. On stale statistics, as after a restore, Postgres would read one again for each row of another.
+		if _, err := tx.ExecContext(ctx, `SET LOCAL enable_nestloop = off`); err != nil {
+			return err
+		}
 		if err := r.walk(ctx, tx, slices.Clone(kept)); err != nil {
 			return err
 		}
