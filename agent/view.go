@@ -88,7 +88,7 @@ func (v *View) LastFix() *Proposal {
 	return nil
 }
 
-// Cited returns a piece of evidence, unless retention has dropped it.
+// Cited returns a piece of evidence by its id.
 func (v *View) Cited(id incident.EvidenceID) (incident.Evidence, bool) {
 	if i := slices.IndexFunc(v.Evidence, func(e incident.Evidence) bool { return e.ID == id }); i >= 0 {
 		return v.Evidence[i], true

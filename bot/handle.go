@@ -30,7 +30,7 @@ func (b *Bot) Handle(ctx context.Context, r chat.Request) chat.Reply {
 		return say(redact.Text(refusal.Message))
 	} else if err != nil {
 		b.db.Log.Error("a chat request failed", "platform", r.User.Platform, "verb", r.Verb, "error", err)
-		return say("Deputy could not check or record that, so it does not count. Its database or a source may be down. Try again in a moment.")
+		return say(incident.NotCounted)
 	}
 	return reply
 }

@@ -61,7 +61,7 @@ func Explain(err error, log *slog.Logger) *Problem {
 	if big, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return Refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is over %d MiB.", big.Limit>>20))
 	}
-	p := Refuse(http.StatusServiceUnavailable, "Deputy could not check or record that, so it does not count. Its database or a source may be down. Try again in a moment.")
+	p := Refuse(http.StatusServiceUnavailable, incident.NotCounted)
 	if refusal, ok := errors.AsType[*incident.Refusal](err); ok {
 		p = Refuse(statuses[refusal.Code], incident.Shorten(redact.Text(refusal.Message), 2000))
 	} else if !errors.Is(err, context.Canceled) {

@@ -18,7 +18,7 @@ type backupCmd struct {
 func (backupCmd) Help() string { return "Example:\n\n\tdeputy backup deputy-monday.dump" }
 
 func (c backupCmd) Run(ctx context.Context, g *globals) error {
-	return g.withAddress(ctx, func(url string) error {
+	return g.withAddress(ctx, func(_ *config.Config, url string) error {
 		if err := backup.Save(ctx, url, c.File); err != nil {
 			return err
 		}
@@ -36,7 +36,7 @@ func (restoreCmd) Help() string {
 }
 
 func (c restoreCmd) Run(ctx context.Context, g *globals) error {
-	return g.withAddress(ctx, func(url string) error {
+	return g.withAddress(ctx, func(_ *config.Config, url string) error {
 		if err := backup.Load(ctx, url, c.File); err != nil {
 			return err
 		}
@@ -53,18 +53,4 @@ func (c restoreCmd) Run(ctx context.Context, g *globals) error {
 			"Start Deputy, check the open incidents and `deputy roles list`, and then have an admin send /incident unfreeze.")
 		return nil
 	})
-}
-
-// withAddress runs a command that must find the database unmigrated.
-func (g *globals) withAddress(ctx context.Context, run func(url string) error) error {
-	c, err := config.Load(g.Config)
-	if err != nil {
-		return err
-	}
-	db, err := reach(ctx, c)
-	if err != nil {
-		return err
-	}
-	defer db.close()
-	return run(db.url)
 }

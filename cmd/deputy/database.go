@@ -52,16 +52,28 @@ func (db database) close() {
 	}
 }
 
-// withStore runs a command that needs the database. It works while serve is running.
-func (g *globals) withStore(ctx context.Context, run func(*config.Config, *store.Store) error) error {
+// withAddress runs a command that must find the database unmigrated. It works while serve is running.
+func (g *globals) withAddress(ctx context.Context, run func(c *config.Config, url string) error) error {
 	c, err := config.Load(g.Config)
 	if err != nil {
 		return err
 	}
-	db, err := openDatabase(ctx, c, newLog(slog.LevelWarn))
+	db, err := reach(ctx, c)
 	if err != nil {
 		return err
 	}
 	defer db.close()
-	return run(c, db.Store)
+	return run(c, db.url)
+}
+
+// withStore is withAddress for a command that needs the store.
+func (g *globals) withStore(ctx context.Context, run func(*config.Config, *store.Store) error) error {
+	return g.withAddress(ctx, func(c *config.Config, url string) error {
+		db, err := store.Open(ctx, url, new(store.Clock), newLog(slog.LevelWarn))
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return run(c, db)
+	})
 }

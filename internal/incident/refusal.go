@@ -55,3 +55,6 @@ func CodeOf(err error) Code {
 	}
 	return 0
 }
+
+// NotCounted is what a person is told of an error that is no Refusal.
+const NotCounted = "Deputy could not check or record that, so it does not count. Its database or a source may be down. Try again in a moment."

@@ -23,7 +23,7 @@ import (
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	model := qwentest.New(t, qwentest.Options{})
-	in := deputytest.New(t, fmt.Sprintf("model: {base_url: %q, name: %q, api_key: %q}", model.URL, model.Model, model.Key))
+	in := deputytest.New(t, modelConfig(model))
 	for args, ending := range map[string]string{
 		"demo --approve": "recovered\n", "demo --reject": "nothing was changed\n", "demo": "nothing was changed\n",
 		"demo --approve --config deputy.yaml": "recovered\n",

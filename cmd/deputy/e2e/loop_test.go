@@ -30,8 +30,8 @@ func (s *site) monitored(alertmanager bool, config string) (prometheus *promtest
 	}
 	prometheus, model = promtest.Start(s.t, options), qwentest.New(s.t, qwentest.Options{})
 	loki := lokitest.New(s.t)
-	s.start(fmt.Sprintf("sources: {prometheus: {url: %q}, loki: {url: %q}}\nmodel: {base_url: %q, name: %q, api_key: %q}\nverify: {hold: 2s, timeout: 1m}\n",
-		prometheus.URL, loki.URL, model.URL, model.Model, model.Key) + config + s.services())
+	s.start(fmt.Sprintf("sources: {prometheus: {url: %q}, loki: {url: %q}}\nverify: {hold: 2s, timeout: 1m}\n",
+		prometheus.URL, loki.URL) + modelConfig(model) + config + s.services())
 	rig.Eventually(s.t, "some history", func() bool {
 		return gives(s.t, prometheus, `count_over_time(error_ratio{service="checkout"}[1m]) > 50`)
 	})
